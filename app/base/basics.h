@@ -1,0 +1,49 @@
+/* What C leaves to every program: exit statuses, bounds, and allocation that cannot fail. */
+#ifndef BASE_BASICS_H
+#define BASE_BASICS_H
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <sys/param.h> /* MIN, MAX */
+
+#include "base/message.h"
+
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define KIB ((size_t)1024)
+#define MIB (1024 * KIB)
+#define CACHE_LINE 64
+
+enum status {
+    STATUS_OK = 0,
+    STATUS_FAILED = 1,
+    STATUS_USAGE = 2,
+    STATUS_PARTIAL = 3, /* some input was damaged or unread; the results cover the rest */
+};
+
+/* Passes on a fresh allocation. Without memory no result could be trusted, so that ends the run. */
+__attribute__((returns_nonnull)) void *must(void *allocation);
+
+/* Zeroed memory that shares no cache line, so that threads do not slow each other. */
+__attribute__((returns_nonnull)) void *allocate_aligned(size_t size);
+
+/* Returns `array` with room for one more than `count` elements. It starts as NULL with 0. */
+__attribute__((returns_nonnull)) void *grow(void *array, size_t count, size_t element_size);
+
+/* sprintf into a new string. */
+__attribute__((returns_nonnull)) PRINTF_LIKE(1) char *text_of(const char *format, ...);
+
+/* A list of strings that it owns. It starts zeroed. */
+struct strings {
+    char **items;
+    size_t count;
+};
+
+/* The first adds a copy; the second takes over a new string. */
+void strings_add(struct strings *list, const char *text);
+void strings_take(struct strings *list, char *text);
+bool strings_contain(const struct strings *list, const char *text);
+/* A new string of the items with ", " between them. */
+char *strings_join(const struct strings *list);
+void strings_clear(struct strings *list);
+
+#endif

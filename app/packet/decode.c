@@ -1,0 +1,189 @@
+#include "packet/decode.h"
+
+#include <netinet/in.h>
+
+#include "base/basics.h"
+#include "base/bytes.h"
+#include "packet/filter.h"
+#include "packet/ip.h"
+
+void traffic_add(struct traffic *sum, const struct traffic *more)
+{
+    sum->bytes += more->bytes;
+    sum->ip_packets += more->ip_packets;
+    sum->non_ip += more->non_ip;
+    sum->undecoded += more->undecoded;
+    sum->filtered += more->filtered;
+    sum->first = MIN(sum->first, more->first);
+    sum->last = MAX(sum->last, more->last);
+    sum->snapped += more->snapped;
+    sum->snap_length = MAX(sum->snap_length, more->snap_length);
+    sum->tunnelled += more->tunnelled;
+}
+
+static bool has_ports(uint8_t protocol)
+{
+    return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP ||
+           protocol == IPPROTO_DCCP || protocol == IPPROTO_UDPLITE;
+}
+
+static void note_if_snapped(const struct frame *frame, struct traffic *traffic)
+{
+    if (frame->captured < frame->wire) {
+        traffic->snapped++;
+        traffic->snap_length = MAX(traffic->snap_length, frame->captured);
+    }
+}
+
+/* Returns false if there were ports on the wire that were not captured. */
+static bool read_transport(const struct ip_packet *packet, struct transport *transport)
+{
+    struct ip_payload payload = ip_payload(packet);
+    *transport = (struct transport){.protocol = payload.protocol};
+    if (!has_ports(payload.protocol))
+        return true;
+    const uint8_t *ports = peek(&payload.bytes, sizeof transport->ports);
+    if (ports)
+        memcpy(transport->ports, ports, sizeof transport->ports);
+    return ports || payload.bytes.uncaptured == 0;
+}
+
+/* Adds the addresses, and returns where the rest of a five-tuple goes. */
+static struct transport *add_flow(const struct ip_packet *packet, struct flow_burst *flows)
+{
+    if (packet->is_ipv6) {
+        struct flow6 *flow = &flows->ipv6[flows->ipv6_count++];
+        memcpy(flow, packet->bytes.at + IPV6_ADDRESSES, offsetof(struct flow6, transport));
+        return &flow->transport;
+    }
+    struct flow4 *flow = &flows->ipv4[flows->ipv4_count++];
+    memcpy(flow, packet->bytes.at + IPV4_ADDRESSES, offsetof(struct flow4, transport));
+    return &flow->transport;
+}
+
+/* Returns false if the filter rejects the packet. */
+static bool decode_ip(const struct flow_rules *rules, struct ip_packet packet,
+                      struct flow_burst *flows, bool *is_cut)
+{
+    enum layer inside = LAYER_IPV4;
+    for (int depth = 0; rules->inner && layer_is_ip(inside) && depth < TUNNEL_DEPTH_MAX; depth++)
+        inside = ip_open_tunnel(&packet);
+    *is_cut = inside == LAYER_CUT && ip_payload(&packet).bytes.uncaptured > 0;
+
+    if (rules->filter && !filter_accepts(rules->filter, &packet))
+        return false;
+    struct transport *transport = add_flow(&packet, flows);
+    if (rules->kind == FLOW_FIVE_TUPLE && !read_transport(&packet, transport))
+        *is_cut = true;
+    return true;
+}
+
+/* Any frame, under any rules. */
+static void decode_frame(const struct flow_rules *rules, const struct frame *frame,
+                         struct flow_burst *flows, struct traffic *traffic)
+{
+    struct ip_packet packet;
+    enum layer found = ip_find(frame, &packet);
+    bool counts = true, is_cut = found == LAYER_CUT;
+
+    if (layer_is_ip(found))
+        counts = decode_ip(rules, packet, flows, &is_cut);
+    else if (found != LAYER_NON_IP)
+        traffic->undecoded++; /* even under a filter, which cannot judge it */
+    else if (rules->filter)
+        counts = false;
+    else
+        traffic->non_ip++;
+
+    if (!counts) {
+        traffic->filtered++;
+        return;
+    }
+    if (is_cut)
+        note_if_snapped(frame, traffic);
+    traffic->bytes += frame->wire;
+    traffic->first = MIN(traffic->first, frame->time);
+    traffic->last = MAX(traffic->last, frame->time);
+}
+
+/*
+ * The fast lane: address pairs from Ethernet frames with at most one VLAN tag. It does what
+ * decode_frame would, up to the first frame of another kind, and returns how many it took.
+ */
+static size_t decode_plain_frames(const struct frame *frames, size_t count,
+                                  struct flow_burst *flows, struct traffic *traffic)
+{
+    enum {
+        ETHERNET_SIZE = 14,
+        TAG_SIZE = 4
+    };
+
+    /* In locals, because the compiler must assume that storing a key changes everything else. */
+    struct flow4 *ipv4 = flows->ipv4 + flows->ipv4_count;
+    struct flow6 *ipv6 = flows->ipv6 + flows->ipv6_count;
+    uint64_t bytes = traffic->bytes;
+    nanos first = traffic->first, last = traffic->last;
+
+    const struct frame *frame = frames;
+    for (; frame < frames + count; frame++) {
+        if (frame->link != LINK_ETHERNET ||
+            frame->captured < ETHERNET_SIZE + TAG_SIZE + IPV4_HEADER_SIZE)
+            break;
+        const uint8_t *ip = frame->data + ETHERNET_SIZE;
+        if (load16(ip - 2) == htobe16(ETHERTYPE_VLAN))
+            ip += TAG_SIZE;
+
+        uint16_t type = load16(ip - 2);
+        if (type == htobe16(ETHERTYPE_IPV4) && starts_ipv4(ip[0]))
+            memcpy(ipv4++, ip + IPV4_ADDRESSES, offsetof(struct flow4, transport));
+        else if (type == htobe16(ETHERTYPE_IPV6) && starts_ipv6(ip[0]) &&
+                 frame->captured >= ETHERNET_SIZE + TAG_SIZE + IPV6_HEADER_SIZE)
+            memcpy(ipv6++, ip + IPV6_ADDRESSES, offsetof(struct flow6, transport));
+        else
+            break;
+        bytes += frame->wire;
+        first = MIN(first, frame->time);
+        last = MAX(last, frame->time);
+    }
+
+    flows->ipv4_count = (size_t)(ipv4 - flows->ipv4);
+    flows->ipv6_count = (size_t)(ipv6 - flows->ipv6);
+    traffic->bytes = bytes;
+    traffic->first = first;
+    traffic->last = last;
+    return (size_t)(frame - frames);
+}
+
+/* Looking into every packet would slow the fast lane, so a few stand for the burst. */
+static uint64_t estimate_tunnelled(const struct frame *frames, size_t count, size_t ip_packets)
+{
+    const size_t stride = 127; /* prime, so as not to fall in step with a pattern */
+
+    size_t sampled = 0, tunnelled = 0;
+    for (size_t i = 0; i < count; i += count < 32 ? 1 : stride) {
+        struct ip_packet packet;
+        sampled++;
+        tunnelled +=
+            layer_is_ip(ip_find(&frames[i], &packet)) && layer_is_ip(ip_open_tunnel(&packet));
+    }
+    return tunnelled ? MIN(count * tunnelled / sampled, ip_packets) : 0;
+}
+
+void decode_burst(const struct flow_rules *rules, const struct frame *frames, size_t count,
+                  struct flow_burst *flows, struct traffic *traffic)
+{
+    bool has_fast_lane = rules->kind != FLOW_FIVE_TUPLE && !rules->inner && !rules->filter;
+
+    flows->ipv4_count = flows->ipv6_count = 0;
+    for (size_t i = 0; i < count;) {
+        if (has_fast_lane && frames[i].link == LINK_ETHERNET)
+            i += decode_plain_frames(frames + i, count - i, flows, traffic);
+        if (i < count)
+            decode_frame(rules, &frames[i++], flows, traffic);
+    }
+
+    size_t ip_packets = flows->ipv4_count + flows->ipv6_count;
+    traffic->ip_packets += ip_packets;
+    if (!rules->inner)
+        traffic->tunnelled += estimate_tunnelled(frames, count, ip_packets);
+}
