@@ -1,0 +1,94 @@
+#include "count/counter.h"
+
+#include "base/basics.h"
+
+struct counter {
+    struct flow_rules rules;
+    struct hasher *hasher;
+    struct flow_burst seen;       /* as the packets had them */
+    struct flow_burst undirected; /* for conversations: the lower address first */
+    _Alignas(CACHE_LINE) uint64_t hashes[BURST_MAX];
+};
+
+struct counter *counter_new(const struct method *method)
+{
+    struct counter *counter = allocate_aligned(sizeof *counter);
+    counter->rules = method->rules;
+    counter->hasher = hasher_new(&method->secret, method->rules.kind);
+    return counter;
+}
+
+void counter_free(struct counter *counter)
+{
+    hasher_free(counter->hasher);
+    free(counter);
+}
+
+static void put_lower_first(void *pair, const uint8_t *one, const uint8_t *other, size_t size)
+{
+    bool in_order = memcmp(one, other, size) <= 0;
+    memcpy(pair, in_order ? one : other, size);
+    memcpy((uint8_t *)pair + size, in_order ? other : one, size);
+}
+
+static void drop_direction(const struct flow_burst *seen, struct flow_burst *undirected)
+{
+    undirected->ipv4_count = seen->ipv4_count;
+    undirected->ipv6_count = seen->ipv6_count;
+    for (size_t i = 0; i < seen->ipv4_count; i++)
+        put_lower_first(&undirected->ipv4[i], seen->ipv4[i].source, seen->ipv4[i].destination, 4);
+    for (size_t i = 0; i < seen->ipv6_count; i++)
+        put_lower_first(&undirected->ipv6[i], seen->ipv6[i].source, seen->ipv6[i].destination, 16);
+}
+
+static void add_to_set(struct key_set *set, enum measure measure, const struct flow_burst *flows,
+                       bool ipv6, const uint64_t *hashes, size_t count)
+{
+    struct whole_flow flow;
+    const void *keys[MEASURES] = {&flow, &flow.ends.source, &flow.ends.destination};
+
+    for (size_t i = 0; i < count; i++) {
+        read_endpoints(flows, ipv6, i, &flow.ends);
+        flow.transport = ipv6 ? flows->ipv6[i].transport : flows->ipv4[i].transport;
+        key_set_add(set, keys[measure], hashes[i]);
+    }
+}
+
+static void count_measure(struct counter *counter, enum measure measure,
+                          const struct flow_burst *flows, bool ipv6, struct tally *tally)
+{
+    size_t count = ipv6 ? flows->ipv6_count : flows->ipv4_count;
+    if (count == 0)
+        return;
+
+    hasher_run(counter->hasher, measure, flows, ipv6, counter->hashes);
+    if (measure == FLOWS && tally->sample)
+        sample_add_burst(tally->sample, flows, ipv6, counter->hashes, count);
+    else
+        hll_add_burst(tally->sketches[measure], counter->hashes, count);
+    if (tally->exact)
+        add_to_set(&tally->sets[measure], measure, flows, ipv6, counter->hashes, count);
+}
+
+static void count_burst(struct counter *counter, const struct frame *frames, size_t count,
+                        struct tally *tally)
+{
+    decode_burst(&counter->rules, frames, count, &counter->seen, &tally->traffic);
+
+    const struct flow_burst *flows = &counter->seen;
+    if (counter->rules.kind == FLOW_CONVERSATION) {
+        drop_direction(&counter->seen, &counter->undirected);
+        flows = &counter->undirected;
+    }
+    for (enum measure m = 0; m < MEASURES; m++) {
+        count_measure(counter, m, m == FLOWS ? flows : &counter->seen, false, tally);
+        count_measure(counter, m, m == FLOWS ? flows : &counter->seen, true, tally);
+    }
+}
+
+void count_frames(struct counter *counter, const struct frame *frames, size_t count,
+                  struct tally *tally)
+{
+    for (size_t done = 0; done < count; done += BURST_MAX)
+        count_burst(counter, frames + done, MIN(count - done, BURST_MAX), tally);
+}

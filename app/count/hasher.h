@@ -1,0 +1,42 @@
+/*
+ * The keyed hash of flows and addresses. Hashes are stored in users' histories, so the definition
+ * (docs/architecture.md) must never change.
+ */
+#ifndef COUNT_HASHER_H
+#define COUNT_HASHER_H
+
+#include "base/text.h"
+#include "count/secret.h"
+#include "packet/decode.h"
+
+/* The three things whose distinct values are counted. */
+enum measure {
+    FLOWS,
+    SOURCES,
+    DESTINATIONS,
+    MEASURES,
+};
+
+/* "flows", "sources" and "destinations" */
+extern const char *const measure_names[MEASURES];
+
+/* A hasher belongs to one thread. */
+struct hasher;
+
+struct hasher *hasher_new(const struct secret *secret, enum flow_kind kind);
+void hasher_free(struct hasher *hasher);
+
+/* Hashes one measure of a burst's IPv4 or IPv6 flows. */
+void hasher_run(struct hasher *hasher, enum measure measure, const struct flow_burst *flows,
+                bool ipv6, uint64_t hashes[BURST_MAX]);
+
+/* Equal for runs whose sketches can be merged. It reveals nothing of the key or of any hash. */
+struct short_text hash_fingerprint(const struct secret *secret, const struct flow_rules *rules);
+
+/* Allows or forbids vector instructions, before any hasher is made. They start forbidden. */
+void hash_use_vectors(bool allowed);
+
+/* What is in use, for --version. */
+const char *hash_path_name(void);
+
+#endif
