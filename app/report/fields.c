@@ -1,0 +1,114 @@
+#include "report/fields.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/basics.h"
+
+static void put(json_t *object, const char *name, json_t *value)
+{
+    json_object_set_new_nocheck(object, name, must(value));
+}
+
+static json_t *number(uint64_t value)
+{
+    return json_integer((json_int_t)MIN(value, INT64_MAX));
+}
+
+static json_t *share(double value)
+{
+    return json_real(round(value * 1000) / 1000);
+}
+
+static json_t *time_or_null(nanos time, bool is_known)
+{
+    return is_known ? json_string(time_text(time).text) : json_null();
+}
+
+static void put_count(json_t *object, const char *prefix, const char *name, struct hll_count count)
+{
+    static const char *const suffixes[] = {"", "_low", "_high"};
+    const uint64_t values[] = {count.value, count.low, count.high};
+
+    for (size_t i = 0; i < LENGTH(values); i++) {
+        char field[32];
+        snprintf(field, sizeof field, "%s%s%s", prefix, name, suffixes[i]);
+        put(object, field, number(values[i]));
+    }
+}
+
+json_t *host_list_fields(const struct host_list *list, bool with_peak)
+{
+    json_t *array = must(json_array());
+    for (const struct host *host = list->hosts; host < list->hosts + list->count; host++) {
+        json_t *object = must(json_object());
+        put(object, "address", json_string(host->name));
+        put_count(object, "", "flows", host->flows);
+        if (with_peak)
+            put(object, "peak", time_or_null(host->peak, true));
+        json_array_append_new(array, object);
+    }
+    return array;
+}
+
+static void put_packets(json_t *object, const struct run_info *info, const struct row *row)
+{
+    put(object, "packets", number(traffic_packets(&row->traffic)));
+    put(object, "bytes", number(row->traffic.bytes));
+    put(object, "ip_packets", number(row->traffic.ip_packets));
+    put(object, "non_ip", number(row->traffic.non_ip));
+    put(object, "undecoded", number(row->traffic.undecoded));
+    put(object, "filtered", number(row->traffic.filtered));
+    if (info->command != RUN_REPLAY) {
+        put(object, "dropped", row->drops.is_unknown ? json_null() : number(row->drops.count));
+        put(object, "links_down", number(row->links_down));
+    } else if (row->is_total) {
+        put(object, "late", number(row->late));
+    }
+}
+
+static void put_cores(json_t *object, const struct row *row)
+{
+    json_t *cores = must(json_object());
+    for (size_t i = 0; i < row->core_count; i++)
+        put(cores, row->cores[i].name, share(row->cores[i].busy));
+    put(object, "busy", share(row_busiest_core(row)));
+    put(object, "busy_by_core", cores);
+}
+
+json_t *row_fields(const struct run_info *info, const struct row *row)
+{
+    json_t *object = must(json_object());
+
+    put(object, "type", json_string(row->is_total ? "total" : "interval"));
+    put(object, "start", time_or_null(row->start, row_has_times(row)));
+    put(object, "end", time_or_null(row->end, row_has_times(row)));
+    put_packets(object, info, row);
+    for (enum measure m = 0; m < MEASURES; m++)
+        put_count(object, "", measure_names[m], row->counts[m]);
+    for (enum measure m = 0; info->window && !row->is_total && m < MEASURES; m++)
+        put_count(object, "window_", measure_names[m], row->window[m]);
+
+    for (enum side side = 0; side < SIDES; side++)
+        put(object, side_names[side],
+            host_list_fields(&row->top.lists[side], info->command == RUN_QUERY));
+    put(object, "top_floor", number(row->top.floor));
+
+    if (info->command == RUN_LIVE)
+        put_cores(object, row);
+    if (info->command == RUN_QUERY) {
+        put(object, "sensors", number(row->sensors));
+        put(object, "covered_start", time_or_null(row->covered_start, row_has_times(row)));
+        put(object, "covered_end", time_or_null(row->covered_end, row_has_times(row)));
+    }
+    if (row->is_total) {
+        if (info->command == RUN_REPLAY)
+            put(object, "partial", json_boolean(row->is_partial));
+        put(object, "version", json_string(HLLMON_VERSION));
+        put(object, "fingerprint",
+            *info->fingerprint.text ? json_string(info->fingerprint.text) : json_null());
+        put(object, "precision",
+            number(row->tally ? hll_precision(row->tally->sketches[FLOWS]) : 0));
+    }
+    return object;
+}

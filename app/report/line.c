@@ -1,0 +1,88 @@
+#include "report/line.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/basics.h"
+
+#define NOTE_GAP 2
+#define NOTE_INDENT 12
+
+static int width_of(const char *text)
+{
+    int characters = 0;
+    for (; *text; text++)
+        characters += (*text & 0xc0) != 0x80;
+    return characters;
+}
+
+static void add_spaces(struct line *line, int count)
+{
+    line->spaces += MAX(count, 0);
+    line->column += MAX(count, 0);
+}
+
+static void add_text(struct line *line, const char *text)
+{
+    if (!*text)
+        return;
+    printf("%*s%s", line->spaces, "", text);
+    line->spaces = 0;
+    line->column += width_of(text);
+}
+
+void line_left(struct line *line, int width, const char *text)
+{
+    add_spaces(line, line->column > 0);
+    add_text(line, text);
+    add_spaces(line, width - width_of(text));
+}
+
+void line_right(struct line *line, int width, const char *text)
+{
+    add_spaces(line, (line->column > 0) + MAX(width - width_of(text), 0));
+    add_text(line, text);
+}
+
+struct short_text fitted_text(uint64_t count, int width)
+{
+    struct short_text full = count_text(count);
+    return width_of(full.text) <= width ? full : scaled_text((double)count);
+}
+
+void line_count(struct line *line, int width, struct hll_count count, bool is_lower_bound)
+{
+    char figure[80], range[32] = "";
+    snprintf(figure, sizeof figure, "%s%s", is_lower_bound ? "≥" : "",
+             fitted_text(count.value, width - is_lower_bound).text);
+    if (count.low != count.high) {
+        uint64_t reach = MAX(count.high - count.value, count.value - count.low);
+        double percent = 100 * (double)reach / (double)MAX(count.value, 1);
+        snprintf(range, sizeof range, "±%.*f%%", percent < 9.95, MAX(percent, 0.1));
+    }
+    line_right(line, width, figure);
+    line_left(line, LINE_RANGE_WIDTH, range);
+}
+
+void line_note(struct line *line, const char *format, ...)
+{
+    char note[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+
+    if (line->column + NOTE_GAP + width_of(note) > LINE_WIDTH) {
+        line_end(line);
+        add_spaces(line, NOTE_INDENT - NOTE_GAP);
+    }
+    add_spaces(line, NOTE_GAP);
+    add_text(line, note);
+}
+
+void line_end(struct line *line)
+{
+    putchar('\n');
+    *line = (struct line){0};
+}

@@ -1,0 +1,35 @@
+/* Printing aligned text on standard output. It counts characters, since ± and ≥ take several bytes.
+ */
+#ifndef REPORT_LINE_H
+#define REPORT_LINE_H
+
+#include <hll.h>
+
+#include "base/message.h"
+#include "base/text.h"
+
+#define LINE_WIDTH 100
+
+/* It starts zeroed. Spaces are held back until text follows, so that no line ends in one. */
+struct line {
+    int column;
+    int spaces;
+};
+
+/* Cells: text that is padded to `width`, with a space before any but the first. */
+void line_left(struct line *line, int width, const char *text);
+void line_right(struct line *line, int width, const char *text);
+
+/* A count, then its range if it is an estimate: "12,345 ±1.6%". */
+void line_count(struct line *line, int width, struct hll_count count, bool is_lower_bound);
+#define LINE_RANGE_WIDTH 5
+
+/* Text after the cells. It goes on a line of its own if this one has no room. */
+PRINTF_LIKE(2) void line_note(struct line *line, const char *format, ...);
+
+void line_end(struct line *line);
+
+/* In full if that takes at most `width` characters, else as 1.23M. */
+struct short_text fitted_text(uint64_t count, int width);
+
+#endif

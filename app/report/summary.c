@@ -1,0 +1,145 @@
+#include "report/summary.h"
+
+#include <stdio.h>
+
+#include "base/basics.h"
+#include "report/line.h"
+
+/* With fewer rows than this, the eye finds the peaks and gaps by itself. */
+#define MANY_ROWS 20
+
+#define COUNT_WIDTH 11
+
+static void nominate(struct highlight *best, struct highlight candidate)
+{
+    for (size_t i = 0; i < HIGHLIGHTS; i++) {
+        if (candidate.score > best[i].score) {
+            memmove(best + i + 1, best + i, (HIGHLIGHTS - 1 - i) * sizeof *best);
+            best[i] = candidate;
+            return;
+        }
+    }
+}
+
+void summary_add(struct summary *summary, const struct row *interval)
+{
+    struct hll_count flows = interval->counts[FLOWS];
+    nominate(summary->peaks,
+             (struct highlight){interval->start, interval->end, flows.value, flows});
+    if (summary->intervals++ > 0 && interval->start > summary->last_end)
+        nominate(summary->gaps,
+                 (struct highlight){.start = summary->last_end,
+                                    .end = interval->start,
+                                    .score = (uint64_t)(interval->start - summary->last_end)});
+    summary->last_end = interval->end;
+}
+
+static void print_packets(const struct row *total)
+{
+    const struct {
+        const char *what;
+        uint64_t count;
+    } kinds[] = {
+        {"not IP", total->traffic.non_ip},    {"undecoded", total->traffic.undecoded},
+        {"late, so in no row", total->late},  {"more filtered out", total->traffic.filtered},
+        {"more dropped", total->drops.count},
+    };
+
+    printf("%s packets", count_text(traffic_packets(&total->traffic)).text);
+    const char *separator = ": ";
+    for (size_t i = 0; i < LENGTH(kinds); i++) {
+        if (kinds[i].count) {
+            printf("%s%s %s", separator, count_text(kinds[i].count).text, kinds[i].what);
+            separator = ", ";
+        }
+    }
+    puts(".");
+}
+
+static void print_legend(const struct run_info *info, const struct row *total)
+{
+    bool has_estimate = false;
+    for (enum measure m = 0; m < MEASURES; m++)
+        has_estimate |= total->counts[m].low != total->counts[m].high;
+    puts(has_estimate
+             ? "Estimates have a ~, or a ± that gives their 95% range. Other counts are exact."
+             : "All counts are exact.");
+
+    if (total->drops.count)
+        puts("≥ marks a lower bound: packets were dropped before they could be counted.");
+    if (total->drops.is_unknown && info->command == RUN_LIVE)
+        puts("? means that the driver cannot tell how many packets it dropped.");
+    if (total->is_partial)
+        puts("The run was interrupted, so these results are partial.");
+    for (size_t i = 0; i < total->core_count; i++)
+        printf("Polling core %s was busy %.0f%% of the time.\n", total->cores[i].name,
+               100 * total->cores[i].busy);
+}
+
+static void print_hosts(const struct run_info *info, const struct row *total, enum side side)
+{
+    const struct host_list *list = &total->top.lists[side];
+    if (list->count == 0)
+        return;
+
+    int name_width = 18;
+    for (size_t i = 0; i < list->count; i++)
+        name_width = MAX(name_width, (int)strlen(list->hosts[i].name));
+
+    const char *role = side == AS_SOURCE ? "sources" : "destinations";
+    printf("\nTop %s, by distinct flows%s\n",
+           info->method->rules.kind == FLOW_CONVERSATION ? "hosts" : role,
+           info->command == RUN_QUERY ? " in their peak interval" : "");
+    for (const struct host *host = list->hosts; host < list->hosts + list->count; host++) {
+        struct line line = {0};
+        line_left(&line, 1, "");
+        line_left(&line, name_width, host->name);
+        line_count(&line, COUNT_WIDTH, host->flows, false);
+        if (info->command == RUN_QUERY)
+            line_note(&line, "at %s",
+                      plain_time_text(host->peak, host->peak % SECOND ? 3 : 0).text);
+        line_end(&line);
+    }
+}
+
+static void print_highlights(const struct summary *summary, int decimals)
+{
+    if (summary->peaks[0].score)
+        puts("\nPeak intervals, by distinct flows");
+    for (size_t i = 0; i < HIGHLIGHTS && summary->peaks[i].score; i++) {
+        struct line line = {0};
+        line_left(&line, 1, "");
+        line_left(&line, 0, plain_time_text(summary->peaks[i].start, decimals).text);
+        line_count(&line, COUNT_WIDTH, summary->peaks[i].flows, false);
+        line_end(&line);
+    }
+
+    if (summary->gaps[0].score)
+        puts("\nLongest gaps");
+    for (const struct highlight *gap = summary->gaps; gap < summary->gaps + HIGHLIGHTS; gap++)
+        if (gap->score)
+            printf("  %s to %s  %s\n", plain_time_text(gap->start, decimals).text,
+                   plain_time_text(gap->end, decimals).text,
+                   duration_text(gap->end - gap->start).text);
+}
+
+void summary_print(const struct summary *summary, const struct run_info *info,
+                   const struct row *total)
+{
+    putchar('\n');
+    if (row_has_times(total))
+        printf("From %s to %s UTC (%s).\n", plain_time_text(total->start, time_decimals(info)).text,
+               plain_time_text(total->end, time_decimals(info)).text,
+               duration_text(total->end - total->start).text);
+    print_packets(total);
+    print_legend(info, total);
+
+    print_hosts(info, total, AS_SOURCE);
+    if (info->method->rules.kind != FLOW_CONVERSATION) /* else the two lists are the same */
+        print_hosts(info, total, AS_DESTINATION);
+    if (total->top.floor)
+        printf("\nHosts with fewer than %s flows may be missing from the lists.\n",
+               count_text(total->top.floor).text);
+    if (summary->intervals >= MANY_ROWS)
+        print_highlights(summary, time_decimals(info));
+}

@@ -1,0 +1,173 @@
+#include "report/table.h"
+
+#include <stdio.h>
+
+#include "base/basics.h"
+#include "report/line.h"
+#include "report/summary.h"
+
+#define DATE_LENGTH 10 /* of 2026-03-01 */
+#define PACKETS_WIDTH 9
+#define BYTES_WIDTH 5
+#define DROPPED_WIDTH 7
+#define BUSY_WIDTH 4
+#define SENSORS_WIDTH 7
+
+struct table {
+    const struct run_info *info;
+    int time_width, count_width;
+    nanos day; /* of the last row, or -1 */
+    struct summary summary;
+};
+
+struct table *table_new(const struct run_info *info)
+{
+    struct table *table = must(calloc(1, sizeof *table));
+    table->info = info;
+    table->time_width = time_decimals(info) ? 12 : DATE_LENGTH;
+    table->count_width = info->method->exact ? 11 : 7; /* an estimate has three good digits */
+    table->day = -1;
+    return table;
+}
+
+void table_free(struct table *table)
+{
+    free(table);
+}
+
+static bool has_daily_rows(const struct table *table)
+{
+    return table->info->interval % DAY == 0;
+}
+
+/* Long titles reach into the range's column. */
+static void count_title(const struct table *table, struct line *line, const char *title)
+{
+    int width = MAX(table->count_width, (int)strlen(title));
+    line_right(line, width, title);
+    if (width <= table->count_width + LINE_RANGE_WIDTH)
+        line_left(line, table->count_width + LINE_RANGE_WIDTH - width, "");
+}
+
+/* The header comes again with each new day, whose date heads the times. */
+static void print_header(const struct table *table, const char *date)
+{
+    const struct run_info *info = table->info;
+    struct line line = {0};
+
+    line_left(&line, table->time_width, date);
+    line_right(&line, PACKETS_WIDTH, "packets");
+    if (info->command == RUN_LIVE) {
+        line_right(&line, DROPPED_WIDTH, "dropped");
+        line_right(&line, BUSY_WIDTH, "busy");
+    } else {
+        line_right(&line, BYTES_WIDTH, "bytes");
+    }
+    if (info->command == RUN_QUERY)
+        line_right(&line, SENSORS_WIDTH, "sensors");
+    for (enum measure m = 0; m < MEASURES; m++)
+        count_title(table, &line, measure_names[m]);
+    if (info->window) {
+        char title[80];
+        snprintf(title, sizeof title, "%s flows", duration_text(info->window).text);
+        count_title(table, &line, title);
+    }
+    if (info->top.count && info->interval)
+        line_note(&line, "most flows");
+    line_end(&line);
+}
+
+static void print_figures(const struct table *table, struct line *line, const struct row *row)
+{
+    const struct run_info *info = table->info;
+
+    line_right(line, PACKETS_WIDTH,
+               fitted_text(traffic_packets(&row->traffic), PACKETS_WIDTH).text);
+    if (info->command == RUN_LIVE) {
+        char busy[16];
+        snprintf(busy, sizeof busy, "%.0f%%", 100 * row_busiest_core(row));
+        line_right(line, DROPPED_WIDTH,
+                   row->drops.is_unknown ? "?" : fitted_text(row->drops.count, DROPPED_WIDTH).text);
+        line_right(line, BUSY_WIDTH, busy);
+    } else {
+        line_right(line, BYTES_WIDTH, scaled_text((double)row->traffic.bytes).text);
+    }
+    if (info->command == RUN_QUERY)
+        line_right(line, SENSORS_WIDTH, count_text(row->sensors).text);
+    for (enum measure m = 0; m < MEASURES; m++)
+        line_count(line, table->count_width, row->counts[m], row->drops.count > 0);
+    if (info->window && !row->is_total)
+        line_count(line, table->count_width, row->window[FLOWS], row->drops.count > 0);
+}
+
+static void print_leader(const struct table *table, struct line *line, const struct top *top)
+{
+    const struct host *leader = NULL;
+    const char *direction = NULL;
+    for (enum side side = 0; side < SIDES; side++) {
+        const struct host *first = top->lists[side].hosts;
+        if (top->lists[side].count && (!leader || first->flows.value > leader->flows.value)) {
+            leader = first;
+            direction = side == AS_SOURCE ? "from" : "to";
+        }
+    }
+    if (!leader)
+        return;
+
+    char flows[80];
+    snprintf(flows, sizeof flows, "%s%s", leader->flows.low == leader->flows.high ? "" : "~",
+             fitted_text(leader->flows.value, 5).text);
+    line_note(line, "%6s %s %s", flows,
+              table->info->method->rules.kind == FLOW_CONVERSATION ? "with" : direction,
+              leader->name);
+}
+
+static void print_remarks(const struct table *table, struct line *line, const struct row *row)
+{
+    const struct run_info *info = table->info;
+
+    if (row->links_down)
+        line_note(line, "LINK DOWN");
+    if (info->command == RUN_QUERY && row->drops.count)
+        line_note(line, "%s dropped", count_text(row->drops.count).text);
+
+    nanos length =
+        info->command == RUN_QUERY ? row->covered_end - row->covered_start : row->end - row->start;
+    if (length != info->interval)
+        line_note(line, "(covers %s)", duration_text(length).text);
+}
+
+static void print_interval(struct table *table, const struct row *row)
+{
+    struct short_text time = plain_time_text(row->start, time_decimals(table->info));
+    const char *date = time.text, *time_of_day = time.text + DATE_LENGTH + 1;
+    time.text[DATE_LENGTH] = '\0';
+
+    nanos day = has_daily_rows(table) ? 0 : align_down(row->start, DAY);
+    if (day != table->day)
+        print_header(table, has_daily_rows(table) ? "UTC" : date);
+    table->day = day;
+
+    struct line line = {0};
+    line_left(&line, table->time_width, has_daily_rows(table) ? date : time_of_day);
+    print_figures(table, &line, row);
+    print_leader(table, &line, &row->top);
+    print_remarks(table, &line, row);
+    line_end(&line);
+    summary_add(&table->summary, row);
+}
+
+void table_print(struct table *table, const struct row *row)
+{
+    if (!row->is_total) {
+        print_interval(table, row);
+        return;
+    }
+    if (table->day < 0)
+        print_header(table, "");
+    struct line line = {0};
+    line_left(&line, table->time_width, "total");
+    print_figures(table, &line, row);
+    line_end(&line);
+    summary_print(&table->summary, table->info, row);
+}

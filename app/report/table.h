@@ -1,0 +1,15 @@
+/* The table for people, on standard output, within 100 columns. */
+#ifndef REPORT_TABLE_H
+#define REPORT_TABLE_H
+
+#include "report/row.h"
+
+struct table;
+
+struct table *table_new(const struct run_info *info);
+void table_free(struct table *table);
+
+/* Prints an interval's line or, for the total, its line and the summary of the run. */
+void table_print(struct table *table, const struct row *row);
+
+#endif
