@@ -1,0 +1,59 @@
+/* One capture, read as a series of chunks of whole frames. */
+#ifndef REPLAY_CAPTURE_H
+#define REPLAY_CAPTURE_H
+
+#include "replay/format.h"
+#include "replay/stream.h"
+
+/* With its frames it fits the L2 cache, so the bytes are still there when they are decoded. */
+#define CHUNK_SIZE (256 * KIB)
+
+struct chunk {
+    uint8_t *buffer; /* room for the start of a record left over from the last chunk, then bytes */
+    size_t capacity;
+    struct frame *frames;
+    size_t count;
+    nanos earliest, latest;
+    bool is_starved; /* a pipe was too slow to fill it */
+
+    /* If its bytes were read ahead, from where. */
+    struct stream *ahead_of;
+    uint64_t ahead_offset;
+};
+
+struct chunk *chunk_new(void);
+void chunk_free(struct chunk *chunk);
+
+/*
+ * Reads CHUNK_SIZE bytes in the hope that capture_read will want them next; any thread may.
+ * Takes over a reference to the stream.
+ */
+void chunk_read_ahead(struct chunk *chunk, struct stream *stream, uint64_t offset);
+
+struct capture {
+    struct stream *stream; /* NULL once there is nothing more to read */
+    struct format format;
+    const char *codec;
+    uint64_t bytes_read;    /* of the file, before decompression */
+    uint64_t record_offset; /* of the next record, after it */
+    char *damage;           /* what ended it at that offset, or NULL */
+
+    /* The start of an incomplete record. */
+    uint8_t *carry;
+    size_t carried;
+    size_t needed;
+};
+
+/* The error does not name the path. */
+struct capture *capture_open(const char *path, struct error *error);
+void capture_close(struct capture *capture);
+
+/* Reads about `size` more bytes, at most CHUNK_SIZE. The chunk may come out without a frame. */
+void capture_read(struct capture *capture, struct chunk *chunk, size_t size);
+
+static inline bool capture_has_ended(const struct capture *capture)
+{
+    return !capture->stream;
+}
+
+#endif

@@ -1,0 +1,196 @@
+#include "replay/decompress.h"
+
+#include <bzlib.h>
+#include <lz4frame.h>
+#include <lzma.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include "base/basics.h"
+#include "base/bytes.h"
+
+/* As `zstd --long=31` and `xz` with their largest windows need; only what is used is touched. */
+#define WINDOW_LOG_MAX 31
+
+static void leave(struct span *span, size_t unused)
+{
+    span->at += span->size - unused;
+    span->size = unused;
+}
+
+static void *gzip_open(void)
+{
+    z_stream *stream = must(calloc(1, sizeof *stream));
+    return must(inflateInit2(stream, 16 + MAX_WBITS) == Z_OK ? stream : NULL);
+}
+
+static enum codec_result gzip_run(void *state, struct span *in, struct span *out)
+{
+    z_stream *stream = state;
+    stream->next_in = in->at;
+    stream->avail_in = (uInt)in->size;
+    stream->next_out = out->at;
+    stream->avail_out = (uInt)out->size;
+    int result = inflate(stream, Z_NO_FLUSH);
+    leave(in, stream->avail_in);
+    leave(out, stream->avail_out);
+    if (result == Z_STREAM_END)
+        return CODEC_ENDED;
+    return result == Z_OK || result == Z_BUF_ERROR ? CODEC_MORE : CODEC_CORRUPT;
+}
+
+static void gzip_close(void *state)
+{
+    inflateEnd(state);
+    free(state);
+}
+
+/*
+ * After an error, zstd and lz4 do not say how much that call wrote. So a call gets no more input
+ * than the library asked for, one block, and none while output may be waiting. That way the blocks
+ * before a bad one have already come out.
+ */
+struct paced {
+    void *context;
+    size_t wanted;
+};
+
+static enum codec_result pace(struct paced *paced, size_t asked_for, const struct span *out)
+{
+    paced->wanted = out->size ? asked_for : 0;
+    return asked_for ? CODEC_MORE : CODEC_ENDED;
+}
+
+static struct paced *paced_new(void *context)
+{
+    struct paced *paced = must(malloc(sizeof *paced));
+    *paced = (struct paced){.context = must(context), .wanted = 1};
+    return paced;
+}
+
+static void *zstd_open(void)
+{
+    struct paced *zstd = paced_new(ZSTD_createDCtx());
+    ZSTD_DCtx_setParameter(zstd->context, ZSTD_d_windowLogMax, WINDOW_LOG_MAX);
+    return zstd;
+}
+
+static enum codec_result zstd_run(void *state, struct span *in, struct span *out)
+{
+    struct paced *zstd = state;
+    ZSTD_inBuffer from = {in->at, MIN(in->size, zstd->wanted), 0};
+    ZSTD_outBuffer to = {out->at, out->size, 0};
+    size_t result = ZSTD_decompressStream(zstd->context, &to, &from);
+    if (ZSTD_isError(result))
+        return CODEC_CORRUPT;
+    leave(in, in->size - from.pos);
+    leave(out, out->size - to.pos);
+    return pace(zstd, result, out);
+}
+
+static void zstd_close(void *state)
+{
+    ZSTD_freeDCtx(((struct paced *)state)->context);
+    free(state);
+}
+
+static void *lz4_open(void)
+{
+    LZ4F_dctx *context = NULL;
+    LZ4F_createDecompressionContext(&context, LZ4F_VERSION);
+    return paced_new(context);
+}
+
+static enum codec_result lz4_run(void *state, struct span *in, struct span *out)
+{
+    struct paced *lz4 = state;
+    size_t taken = MIN(in->size, lz4->wanted), made = out->size;
+    size_t result = LZ4F_decompress(lz4->context, out->at, &made, in->at, &taken, NULL);
+    if (LZ4F_isError(result))
+        return CODEC_CORRUPT;
+    leave(in, in->size - taken);
+    leave(out, out->size - made);
+    return pace(lz4, result, out);
+}
+
+static void lz4_close(void *state)
+{
+    LZ4F_freeDecompressionContext(((struct paced *)state)->context);
+    free(state);
+}
+
+static void *xz_open(void)
+{
+    lzma_stream *stream = must(calloc(1, sizeof *stream));
+    uint64_t memory_limit = UINT64_C(1) << WINDOW_LOG_MAX;
+    return must(lzma_stream_decoder(stream, memory_limit, 0) == LZMA_OK ? stream : NULL);
+}
+
+static enum codec_result xz_run(void *state, struct span *in, struct span *out)
+{
+    lzma_stream *stream = state;
+    stream->next_in = in->at;
+    stream->avail_in = in->size;
+    stream->next_out = out->at;
+    stream->avail_out = out->size;
+    lzma_ret result = lzma_code(stream, LZMA_RUN);
+    leave(in, stream->avail_in);
+    leave(out, stream->avail_out);
+    if (result == LZMA_STREAM_END)
+        return CODEC_ENDED;
+    return result == LZMA_OK || result == LZMA_BUF_ERROR ? CODEC_MORE : CODEC_CORRUPT;
+}
+
+static void xz_close(void *state)
+{
+    lzma_end(state);
+    free(state);
+}
+
+static void *bzip2_open(void)
+{
+    bz_stream *stream = must(calloc(1, sizeof *stream));
+    return must(BZ2_bzDecompressInit(stream, 0, 0) == BZ_OK ? stream : NULL);
+}
+
+static enum codec_result bzip2_run(void *state, struct span *in, struct span *out)
+{
+    bz_stream *stream = state;
+    stream->next_in = (char *)in->at;
+    stream->avail_in = (unsigned)in->size;
+    stream->next_out = (char *)out->at;
+    stream->avail_out = (unsigned)out->size;
+    int result = BZ2_bzDecompress(stream);
+    leave(in, stream->avail_in);
+    leave(out, stream->avail_out);
+    if (result == BZ_STREAM_END)
+        return CODEC_ENDED;
+    return result == BZ_OK ? CODEC_MORE : CODEC_CORRUPT;
+}
+
+static void bzip2_close(void *state)
+{
+    BZ2_bzDecompressEnd(state);
+    free(state);
+}
+
+const struct codec *codec_of(const uint8_t magic[CODEC_MAGIC_SIZE])
+{
+    static const struct {
+        uint32_t magic, mask;
+        struct codec codec;
+    } known[] = {
+        {0x1f8b0800, 0xffffff00, {"gzip", gzip_open, gzip_run, gzip_close}},
+        {0x28b52ffd, 0xffffffff, {"zstd", zstd_open, zstd_run, zstd_close}},
+        /* pzstd starts with a frame to skip. */
+        {0x502a4d18, 0xf0ffffff, {"zstd", zstd_open, zstd_run, zstd_close}},
+        {0xfd377a58, 0xffffffff, {"xz", xz_open, xz_run, xz_close}},
+        {0x425a6830, 0xfffffff0, {"bzip2", bzip2_open, bzip2_run, bzip2_close}},
+        {0x04224d18, 0xffffffff, {"lz4", lz4_open, lz4_run, lz4_close}},
+    };
+
+    for (size_t i = 0; i < LENGTH(known); i++)
+        if ((load_be32(magic) & known[i].mask) == known[i].magic)
+            return &known[i].codec;
+    return NULL;
+}

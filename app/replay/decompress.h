@@ -1,0 +1,33 @@
+/* gzip, zstd, xz, bzip2 and lz4 behind one streaming call. Each library verifies its checksums. */
+#ifndef REPLAY_DECOMPRESS_H
+#define REPLAY_DECOMPRESS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* How many bytes tell the formats apart. */
+#define CODEC_MAGIC_SIZE 4
+
+struct span {
+    uint8_t *at;
+    size_t size;
+};
+
+enum codec_result {
+    CODEC_MORE,    /* call again, with more input or room if either ran out */
+    CODEC_ENDED,   /* a whole stream has come out; another one needs a new state */
+    CODEC_CORRUPT, /* what came out before stands */
+};
+
+struct codec {
+    const char *name;
+    void *(*open)(void);
+    /* Moves both spans past what it used. */
+    enum codec_result (*run)(void *state, struct span *in, struct span *out);
+    void (*close)(void *state);
+};
+
+/* The codec whose streams start with these bytes, or NULL. */
+const struct codec *codec_of(const uint8_t magic[CODEC_MAGIC_SIZE]);
+
+#endif

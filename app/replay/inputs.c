@@ -1,0 +1,216 @@
+#include "replay/inputs.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <fts.h>
+#include <inttypes.h>
+#include <pcap/pcap.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/stop.h"
+#include "base/text.h"
+
+nanos earliest_ahead(const struct frame *frames, size_t count)
+{
+    nanos earliest = NEVER;
+    for (size_t i = 0; i < MIN(count, LOOKAHEAD); i++)
+        earliest = MIN(earliest, frames[i].time);
+    return earliest;
+}
+
+static const char *name_of(const struct input *input)
+{
+    return strcmp(input->path, "-") == 0 ? "standard input" : input->path;
+}
+
+static struct short_text link_text(uint16_t link)
+{
+    struct short_text out;
+    const char *name = pcap_datalink_val_to_name(link);
+    snprintf(out.text, sizeof out.text, "%s (%u)", name ? name : "unnamed", link);
+    return out;
+}
+
+bool input_open(struct inputs *inputs, struct input *input)
+{
+    struct error error;
+    input->capture = capture_open(input->path, &error);
+    if (!input->capture) {
+        say("%s: %s", name_of(input), error.text);
+        inputs->faults++;
+    }
+    return input->capture;
+}
+
+static void close_input(struct input *input)
+{
+    capture_close(input->capture);
+    chunk_free(input->chunk);
+    input->capture = NULL;
+    input->chunk = NULL;
+}
+
+void input_finish(struct inputs *inputs, struct input *input)
+{
+    const struct capture *capture = input->capture;
+    if (capture->damage)
+        say("%s: %s, at byte %" PRIu64 "%s; the packets before it are counted", name_of(input),
+            capture->damage, capture->record_offset, capture->codec ? " after decompression" : "");
+    if (capture->format.has_unknown_link)
+        say("%s: link type %s is not supported; its packets count as undecoded", name_of(input),
+            link_text(capture->format.unknown_link).text);
+    inputs->faults += capture->damage || capture->format.has_unknown_link;
+    close_input(input);
+}
+
+static bool has_only_unknown_links(const struct format *format)
+{
+    return format->has_unknown_link && !format->has_known_link;
+}
+
+/* Reads until the start is known and, in a file, whether anything in it can be decoded. */
+static void read_beginning(struct input *input, bool is_pipe)
+{
+    struct capture *capture = input->capture;
+    struct chunk *chunk = input->chunk = chunk_new();
+    size_t frames = 0;
+    bool is_enough = false;
+
+    input->time = NEVER;
+    while (!is_enough && !capture_has_ended(capture) && !stop_requested()) {
+        capture_read(capture, chunk, FIRST_CHUNK_SIZE);
+        if (frames < LOOKAHEAD)
+            input->time = MIN(input->time, earliest_ahead(chunk->frames, chunk->count));
+        frames += chunk->count;
+        bool may_yet_decode =
+            capture->format.kind == FORMAT_PCAPNG && has_only_unknown_links(&capture->format);
+        is_enough = is_pipe ? frames > 0 : frames >= LOOKAHEAD && !may_yet_decode;
+    }
+}
+
+/* Folders hold notes and checksums too. Those are no fault unless they claim to be captures. */
+static bool is_bystander(const struct input *input)
+{
+    static const char capture_names[] = "*.?(p)cap?(ng)*([0-9])?(.gz|.zst|.xz|.bz2|.lz4)";
+    return input->is_from_folder && fnmatch(capture_names, input->path, FNM_EXTMATCH) != 0;
+}
+
+static bool is_usable(struct inputs *inputs, const struct input *input)
+{
+    const struct capture *capture = input->capture;
+    const struct format *format = &capture->format;
+
+    if (!format->has_header) {
+        if (capture->damage)
+            say("%s: %s%s", name_of(input), capture->damage,
+                is_bystander(input) ? "; skipped" : "");
+        inputs->faults += !is_bystander(input);
+        return false;
+    }
+    if (has_only_unknown_links(format) &&
+        (format->kind == FORMAT_PCAP || capture_has_ended(capture))) {
+        say("%s: link type %s is not supported", name_of(input),
+            link_text(format->unknown_link).text);
+        inputs->faults++;
+        return false;
+    }
+    return true;
+}
+
+static void survey(struct inputs *inputs, const char *path, bool is_from_folder, uint64_t size)
+{
+    struct input input = {.path = text_of("%s", path), .is_from_folder = is_from_folder};
+    bool usable = input_open(inputs, &input);
+    if (usable) {
+        bool is_pipe = stream_is_pipe(input.capture->stream);
+        read_beginning(&input, is_pipe);
+        usable = is_usable(inputs, &input);
+        if (!usable || !is_pipe)
+            close_input(&input);
+    }
+    if (!usable) {
+        free(input.path);
+        return;
+    }
+    input.size = size;
+    inputs->items = grow(inputs->items, inputs->count, sizeof input);
+    inputs->items[inputs->count++] = input;
+}
+
+static int by_name(const FTSENT **one, const FTSENT **other)
+{
+    return strcmp((*one)->fts_name, (*other)->fts_name);
+}
+
+/* A link such as "latest.pcap" beside its target must not double that file's packets. */
+static bool is_link_into(const char *path, const char *folder)
+{
+    struct stat status;
+    if (lstat(path, &status) != 0 || !S_ISLNK(status.st_mode))
+        return false;
+    char *target = realpath(path, NULL), *root = realpath(folder, NULL);
+    bool is_inside = target && root && strncmp(target, root, strlen(root)) == 0 &&
+                     target[strlen(root)] == '/' && !strstr(target + strlen(root), "/.");
+    free(target);
+    free(root);
+    return is_inside;
+}
+
+static void survey_folder(struct inputs *inputs, char *folder)
+{
+    size_t before = inputs->count + inputs->faults;
+    FTS *tree = must(fts_open((char *[]){folder, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name));
+
+    for (FTSENT *entry; !stop_requested() && (entry = fts_read(tree));) {
+        if (entry->fts_level > 0 &&
+            (entry->fts_name[0] == '.' || is_link_into(entry->fts_path, folder))) {
+            fts_set(tree, entry, FTS_SKIP);
+        } else if (entry->fts_info == FTS_F || entry->fts_info == FTS_SLNONE) {
+            survey(inputs, entry->fts_path, true, (uint64_t)entry->fts_statp->st_size);
+        } else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_NS) {
+            say("%s: %s", entry->fts_path, strerror(entry->fts_errno));
+            inputs->faults++;
+        }
+    }
+    fts_close(tree);
+    if (inputs->count + inputs->faults == before) {
+        say("%s: no captures in this folder", folder);
+        inputs->faults++;
+    }
+}
+
+/* Captures that overlap in time are all open at once. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+struct inputs inputs_survey(const struct strings *paths)
+{
+    struct inputs inputs = {0};
+
+    allow_many_files();
+    for (size_t i = 0; i < paths->count && !stop_requested(); i++) {
+        struct stat status;
+        bool exists = strcmp(paths->items[i], "-") != 0 && stat(paths->items[i], &status) == 0;
+        if (exists && S_ISDIR(status.st_mode))
+            survey_folder(&inputs, paths->items[i]);
+        else
+            survey(&inputs, paths->items[i], false, exists ? (uint64_t)status.st_size : 0);
+    }
+    return inputs;
+}
+
+void inputs_release(struct inputs *inputs)
+{
+    for (size_t i = 0; i < inputs->count; i++) {
+        close_input(&inputs->items[i]);
+        free(inputs->items[i].path);
+    }
+    free(inputs->items);
+}

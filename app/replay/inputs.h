@@ -1,0 +1,43 @@
+/* The captures of a run: finding them, looking at how each begins, and saying what is wrong. */
+#ifndef REPLAY_INPUTS_H
+#define REPLAY_INPUTS_H
+
+#include "replay/capture.h"
+
+/* The size of a capture's first chunk: small, because thousands may wait with theirs. */
+#define FIRST_CHUNK_SIZE (16 * KIB)
+
+/* The earliest of so many frames tells where a capture is in time, whatever strays among them. */
+#define LOOKAHEAD 8
+
+struct input {
+    char *path;
+    bool is_from_folder;
+    nanos time;    /* of its next frames */
+    uint64_t size; /* 0 for a pipe */
+
+    /* While it is open. */
+    struct capture *capture;
+    struct chunk *chunk; /* NULL when the next one has to be read */
+    size_t next_frame;
+};
+
+struct inputs {
+    struct input *items; /* the usable ones, in the order given */
+    size_t count;
+    size_t faults; /* inputs that were unusable or damaged; each has had its message */
+};
+
+/* Pipes stay open, with their first chunk. Files are closed until their time comes. */
+struct inputs inputs_survey(const struct strings *paths);
+void inputs_release(struct inputs *inputs);
+
+bool input_open(struct inputs *inputs, struct input *input);
+
+/* Closes an input that was read to its end, and reports its faults. */
+void input_finish(struct inputs *inputs, struct input *input);
+
+/* The earliest time among the first LOOKAHEAD of these frames, or NEVER. */
+nanos earliest_ahead(const struct frame *frames, size_t count);
+
+#endif

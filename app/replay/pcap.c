@@ -1,0 +1,101 @@
+/* The pcap format: draft-ietf-opsawg-pcap. */
+#include "replay/format.h"
+
+#define FILE_HEADER_SIZE 24
+
+/* Writers exceed the snap length that they declare, but not the most that libpcap allows. */
+#define USUAL_CAPTURED_MAX 262144
+
+static const struct variant {
+    uint32_t magic;
+    uint32_t nanos_per_tick;
+    size_t record_header_size;
+} variants[] = {
+    {0xa1b2c3d4, 1000, 16},
+    {0xa1b23c4d, 1, 16},
+    {0xa1b2cd34, 1000, 24}, /* "modified": an interface and a packet type follow the lengths */
+};
+
+static const struct variant *variant_of(const uint8_t *at)
+{
+    for (size_t i = 0; i < LENGTH(variants); i++)
+        if (load_file32(at, false) == variants[i].magic ||
+            load_file32(at, true) == variants[i].magic)
+            return &variants[i];
+    return NULL;
+}
+
+bool is_pcap_magic(const uint8_t *at)
+{
+    return variant_of(at) != NULL;
+}
+
+bool pcap_begin(struct format *format, struct walk *walk)
+{
+    const uint8_t *header = walk->at;
+    const struct variant *variant = variant_of(header);
+    if (!variant || !walk_has(walk, FILE_HEADER_SIZE))
+        return false;
+
+    bool is_swapped = load32(header) != variant->magic;
+    if (load_file16(header + 4, is_swapped) != 2) {
+        walk->damage = "a pcap version other than 2";
+        return false;
+    }
+    uint32_t snap_length = load_file32(header + 16, is_swapped);
+    format->kind = FORMAT_PCAP;
+    format->has_header = true;
+    format->is_swapped = is_swapped;
+    format->nanos_per_tick = variant->nanos_per_tick;
+    format->record_header_size = variant->record_header_size;
+    format->captured_max =
+        snap_length ? MIN(MAX(snap_length, USUAL_CAPTURED_MAX), RECORD_SIZE_MAX) : RECORD_SIZE_MAX;
+    format->link = (uint16_t)load_file32(header + 20, is_swapped); /* the rest is about the FCS */
+    format->has_known_link |= link_is_known(format->link);
+    walk->at += FILE_HEADER_SIZE;
+    return true;
+}
+
+/* Inlined once for each byte order. Returns false at a record that cannot be one. */
+static inline __attribute__((always_inline)) bool walk_records(struct format format,
+                                                               struct walk *walk, bool is_swapped)
+{
+    while (walk_has(walk, format.record_header_size)) {
+        const uint8_t *header = walk->at;
+        uint32_t captured = load_file32(header + 8, is_swapped);
+        uint32_t wire = load_file32(header + 12, is_swapped);
+        /* A packet may be empty, but then its record is not all zeros or another file's start. */
+        if (captured > format.captured_max ||
+            (captured == 0 && wire == 0 && (load64(header) == 0 || is_pcap_magic(header))))
+            return false;
+        if (!walk_has(walk, format.record_header_size + captured))
+            break;
+
+        nanos time = load_file32(header, is_swapped) * SECOND +
+                     (nanos)load_file32(header + 4, is_swapped) * format.nanos_per_tick;
+        const uint8_t *data = header + format.record_header_size;
+        walk_emit(walk, (struct frame){data, time, captured, wire, format.link});
+        walk->at = data + captured;
+    }
+    return true;
+}
+
+bool pcap_walk(struct format *format, struct walk *shared_walk)
+{
+    struct walk walk = *shared_walk; /* a copy stays in registers */
+    bool is_sound = format->is_swapped ? walk_records(*format, &walk, true)
+                                       : walk_records(*format, &walk, false);
+    if (walk.frames > shared_walk->frames && !link_is_known(format->link)) {
+        format->has_unknown_link = true;
+        format->unknown_link = format->link;
+    }
+    *shared_walk = walk;
+
+    if (is_sound)
+        return false;
+    if (is_pcap_magic(walk.at) || is_pcapng_magic(walk.at))
+        return true;
+    shared_walk->damage =
+        load32(walk.at + 8) ? "a record has an absurd length" : "zeros stand where a record should";
+    return false;
+}

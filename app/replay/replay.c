@@ -1,0 +1,215 @@
+/*
+ * Every thread does the same: in its turn it takes a chunk from the feed and decides, in input
+ * order, which interval each frame is for; then it passes the turn on and counts them. Closing and
+ * printing an interval is part of a turn too.
+ */
+#include "replay/replay.h"
+
+#include "base/stop.h"
+#include "replay/pace.h"
+#include "replay/progress.h"
+#include "replay/relay.h"
+#include "replay/worker.h"
+
+struct thread {
+    pthread_t id;
+    struct replay *replay;
+    struct worker *worker;
+    struct chunk *chunk;
+};
+
+struct replay {
+    const struct replay_settings *settings;
+    struct thread *threads;
+    struct relay *relay;
+
+    /* These belong to the thread whose turn it is. */
+    struct reporter *reporter;
+    struct feed *feed;
+    struct calendar *calendar;
+    struct pace pace;
+    struct progress progress;
+    bool is_over;
+    bool was_interrupted;
+    bool has_no_reader;
+};
+
+static void count_now(struct worker *worker)
+{
+    worker_begin(worker);
+    worker_count(worker);
+}
+
+static void settle(struct replay *replay, const struct slot *slot)
+{
+    for (unsigned i = 0; i < replay->settings->threads; i++)
+        worker_settle(replay->threads[i].worker, slot);
+}
+
+static void close_earliest(struct replay *replay)
+{
+    struct slot *slot = calendar_earliest(replay->calendar);
+    settle(replay, slot);
+
+    struct row row = {.start = slot->start, .end = slot->start + replay->settings->interval};
+    if (traffic_packets(&slot->tally->traffic) == 0) /* all filtered */
+        reporter_add_to_total(replay->reporter, slot->tally);
+    else if (!replay->has_no_reader && !reporter_interval(replay->reporter, &row, slot->tally))
+        replay->has_no_reader = true;
+    calendar_close_earliest(replay->calendar);
+}
+
+static void close_ending_by(struct replay *replay, nanos time)
+{
+    for (struct slot *slot; (slot = calendar_earliest(replay->calendar)) &&
+                            slot->start + replay->settings->interval <= time;)
+        close_earliest(replay);
+}
+
+/* How many frames, from the first on, are in [from, to). */
+static size_t run_length(const struct slice *slice, size_t first, nanos from, nanos to)
+{
+    if (slice->earliest >= from && slice->latest < to)
+        return slice->count - first;
+    size_t end = first;
+    while (end < slice->count && slice->frames[end].time >= from && slice->frames[end].time < to)
+        end++;
+    return end - first;
+}
+
+static void assign_to_intervals(struct replay *replay, struct worker *worker,
+                                const struct slice *slice)
+{
+    const struct replay_settings *settings = replay->settings;
+
+    for (size_t first = 0, count; first < slice->count; first += count) {
+        nanos time = slice->frames[first].time;
+        if (time < settings->from || time >= settings->to) {
+            count = 1;
+            continue;
+        }
+        nanos start = align_down(time, settings->interval);
+        count = run_length(slice, first, MAX(start, settings->from),
+                           MIN(start + settings->interval, settings->to));
+
+        struct slot *slot;
+        while (!(slot = calendar_slot(replay->calendar, start))) {
+            count_now(worker);
+            close_earliest(replay);
+        }
+        worker_assign(worker, slot, slice->frames + first, count);
+    }
+}
+
+/* Assigns frames until the thread has a chunk of its own to count, or the input ends. */
+static void take_turn(struct replay *replay, struct thread *thread)
+{
+    struct slice slice = {0};
+    while (!slice.ends_chunk) {
+        replay->was_interrupted = stop_requested();
+        if (replay->was_interrupted || replay->has_no_reader ||
+            !feed_next(replay->feed, &thread->chunk, &slice)) {
+            replay->is_over = true;
+            return;
+        }
+        assign_to_intervals(replay, thread->worker, &slice);
+
+        nanos settled = pace_observe(&replay->pace, &slice);
+        if (settled || !slice.ends_chunk)
+            count_now(thread->worker);
+        close_ending_by(replay, settled);
+    }
+    progress_update(&replay->progress, feed_bytes_read(replay->feed),
+                    feed_bytes_in_all(replay->feed));
+}
+
+static void *run_thread(void *argument)
+{
+    struct thread *thread = argument;
+    struct replay *replay = thread->replay;
+
+    for (bool is_over = false; !is_over;) {
+        relay_take_turn(replay->relay, thread->chunk);
+        if (!replay->is_over)
+            take_turn(replay, thread);
+        is_over = replay->is_over;
+        worker_begin(thread->worker);
+        relay_pass_turn(replay->relay, feed_forecast(replay->feed));
+        worker_count(thread->worker);
+    }
+    return NULL;
+}
+
+static void run_threads(struct replay *replay)
+{
+    /* If the system grants fewer threads, those do the work. */
+    unsigned started = 1;
+    while (started < replay->settings->threads &&
+           pthread_create(&replay->threads[started].id, NULL, run_thread,
+                          &replay->threads[started]) == 0)
+        started++;
+    run_thread(&replay->threads[0]);
+    while (--started > 0)
+        pthread_join(replay->threads[started].id, NULL);
+}
+
+static void report_the_rest(struct replay *replay, const struct method *method)
+{
+    close_ending_by(replay, NEVER);
+
+    struct slot *late = calendar_late(replay->calendar);
+    settle(replay, late);
+    reporter_add_to_total(replay->reporter, late->tally);
+    if (replay->has_no_reader)
+        return;
+
+    struct row total = {.late = traffic_packets(&late->tally->traffic),
+                        .is_partial = replay->was_interrupted};
+    reporter_total(replay->reporter, &total);
+    if (total.late)
+        say("%s packets were late: out of time order by more than the %zu intervals that stay "
+            "open, or behind a slow pipe. They are in the total, but in no row. Use a longer "
+            "--interval, or sort the capture with reordercap",
+            count_text(total.late).text, calendar_capacity(method->precision));
+    if (total.is_partial)
+        say("interrupted: the results are partial, and cover only what was read");
+}
+
+enum status replay_run(const struct replay_settings *settings, const struct method *method,
+                       struct reporter *reporter)
+{
+    struct inputs inputs = inputs_survey(settings->paths);
+    if (inputs.count == 0) {
+        if (stop_requested())
+            say("interrupted before any capture was read");
+        return STATUS_FAILED;
+    }
+
+    struct replay replay = {
+        .settings = settings,
+        .threads = must(calloc(settings->threads, sizeof *replay.threads)),
+        .relay = relay_new(settings->threads),
+        .reporter = reporter,
+        .feed = feed_new(&inputs, settings->interval),
+        .calendar = calendar_new(method),
+        .progress = progress_start(),
+    };
+    for (unsigned i = 0; i < settings->threads; i++)
+        replay.threads[i] = (struct thread){.replay = &replay, .worker = worker_new(method)};
+
+    run_threads(&replay);
+    status_erase();
+    report_the_rest(&replay, method);
+    bool is_partial = inputs.faults > 0 || replay.was_interrupted;
+
+    for (unsigned i = 0; i < settings->threads; i++) {
+        worker_free(replay.threads[i].worker);
+        chunk_free(replay.threads[i].chunk);
+    }
+    free(replay.threads);
+    relay_free(replay.relay);
+    calendar_free(replay.calendar);
+    feed_free(replay.feed);
+    inputs_release(&inputs);
+    return is_partial ? STATUS_PARTIAL : STATUS_OK;
+}

@@ -1,0 +1,231 @@
+#include "replay/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/basics.h"
+#include "base/nanos.h"
+#include "base/stop.h"
+#include "replay/decompress.h"
+
+#define PIPE_PATIENCE (100 * MILLISECOND)
+#define INPUT_SIZE (64 * KIB)
+
+struct stream {
+    atomic_uint references;
+    int file;
+    bool is_pipe;
+    uint64_t offset;
+    bool file_has_ended;
+
+    /* Read from the file and not yet used: compressed bytes, or the first few of a pipe. */
+    struct span input;
+    uint8_t *input_buffer;
+
+    const struct codec *codec;
+    void *codec_state; /* NULL between concatenated streams */
+
+    bool has_ended;
+    char *failure;
+};
+
+static void end_with(struct stream *stream, char *failure)
+{
+    if (stream->failure)
+        free(failure);
+    else
+        stream->failure = failure;
+    stream->file_has_ended = true;
+}
+
+static bool wait_for_pipe(int file, nanos deadline)
+{
+    struct pollfd readable = {.fd = file, .events = POLLIN};
+    nanos left = deadline - steady_clock();
+    return poll(&readable, 1, (int)howmany(MAX(left, 0), MILLISECOND)) > 0;
+}
+
+/* One read. Returns 0 at the end of the file, and when a pipe had nothing by the deadline. */
+static size_t read_file(struct stream *stream, uint8_t *buffer, size_t size, nanos deadline)
+{
+    if (stream->file_has_ended || (stream->is_pipe && !wait_for_pipe(stream->file, deadline)))
+        return 0;
+
+    ssize_t got = stream->is_pipe ? read(stream->file, buffer, size)
+                                  : pread(stream->file, buffer, size, (off_t)stream->offset);
+    if (got > 0) {
+        stream->offset += (size_t)got;
+        return (size_t)got;
+    }
+    if (got == 0)
+        stream->file_has_ended = true;
+    else if (errno != EAGAIN && errno != EINTR)
+        end_with(stream, text_of("%s", strerror(errno)));
+    return 0;
+}
+
+static void detect_codec(struct stream *stream)
+{
+    struct span *input = &stream->input;
+    input->at = stream->input_buffer = must(malloc(INPUT_SIZE));
+    while (input->size < CODEC_MAGIC_SIZE && !stream->file_has_ended && !stop_requested())
+        input->size += read_file(stream, input->at + input->size, CODEC_MAGIC_SIZE - input->size,
+                                 steady_clock() + PIPE_PATIENCE);
+    if (input->size == CODEC_MAGIC_SIZE)
+        stream->codec = codec_of(input->at);
+}
+
+struct stream *stream_open(const char *path, struct error *error)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    /* Without O_NONBLOCK, opening a FIFO would wait for its writer, deaf to Ctrl-C. */
+    int file = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0) {
+        error_set(error, "%s", strerror(errno));
+        return NULL;
+    }
+    if (isatty(file)) {
+        error_set(error, "is a terminal; pipe a capture in, as with 'tcpdump -w -'");
+        close(file);
+        return NULL;
+    }
+
+    struct stream *stream = must(calloc(1, sizeof *stream));
+    struct stat status;
+    stream->references = 1;
+    stream->file = file;
+    stream->is_pipe = is_stdin || fstat(file, &status) != 0 || !S_ISREG(status.st_mode);
+    if (stream->is_pipe)
+        fcntl(file, F_SETPIPE_SZ, (int)MIB); /* fewer wake-ups, where it is allowed */
+    detect_codec(stream);
+    return stream;
+}
+
+struct stream *stream_retain(struct stream *stream)
+{
+    stream->references++;
+    return stream;
+}
+
+void stream_release(struct stream *stream)
+{
+    if (!stream || --stream->references > 0)
+        return;
+    if (stream->codec_state)
+        stream->codec->close(stream->codec_state);
+    close(stream->file);
+    free(stream->input_buffer);
+    free(stream->failure);
+    free(stream);
+}
+
+static void advance(struct span *span, size_t size)
+{
+    span->at += size;
+    span->size -= size;
+}
+
+/* Each of these two makes what progress it can, and returns false if it has to wait or has ended.
+ */
+static bool copy_some(struct stream *stream, struct span *out, nanos deadline)
+{
+    size_t got = MIN(stream->input.size, out->size);
+    memcpy(out->at, stream->input.at, got);
+    advance(&stream->input, got);
+    if (got == 0)
+        got = read_file(stream, out->at, out->size, deadline);
+    advance(out, got);
+    stream->has_ended = got == 0 && stream->file_has_ended;
+    return got > 0;
+}
+
+static bool decompress_some(struct stream *stream, struct span *out, nanos deadline)
+{
+    const struct codec *codec = stream->codec;
+    struct span *input = &stream->input;
+
+    if (!stream->codec_state) {
+        while (input->size > 0 && *input->at == 0) /* xz and tape drives pad with zeros */
+            advance(input, 1);
+        if (input->size > 0)
+            stream->codec_state = codec->open();
+    }
+    if (stream->codec_state) {
+        size_t room = out->size;
+        enum codec_result result = codec->run(stream->codec_state, input, out);
+        if (result == CODEC_CORRUPT) {
+            end_with(stream, text_of("the %s data is corrupt or fails its checksum", codec->name));
+            stream->has_ended = true;
+            return false;
+        }
+        if (result == CODEC_ENDED) {
+            codec->close(stream->codec_state);
+            stream->codec_state = NULL;
+        }
+        if (out->size < room || input->size > 0)
+            return true;
+    }
+
+    input->at = stream->input_buffer;
+    input->size = read_file(stream, input->at, INPUT_SIZE, deadline);
+    stream->has_ended = input->size == 0 && stream->file_has_ended;
+    if (stream->has_ended && stream->codec_state)
+        end_with(stream, text_of("the %s data is cut short", codec->name));
+    return input->size > 0;
+}
+
+size_t stream_read(struct stream *stream, uint8_t *buffer, size_t size)
+{
+    nanos deadline = stream->is_pipe ? steady_clock() + PIPE_PATIENCE : NEVER;
+    struct span out = {buffer, size};
+
+    while (out.size > 0 && !stream->has_ended)
+        if (!(stream->codec ? decompress_some : copy_some)(stream, &out, deadline))
+            break;
+    return size - out.size;
+}
+
+bool stream_has_ended(const struct stream *stream)
+{
+    return stream->has_ended;
+}
+
+const char *stream_failure(const struct stream *stream)
+{
+    return stream->has_ended ? stream->failure : NULL;
+}
+
+const char *stream_codec(const struct stream *stream)
+{
+    return stream->codec ? stream->codec->name : NULL;
+}
+
+bool stream_is_pipe(const struct stream *stream)
+{
+    return stream->is_pipe;
+}
+
+uint64_t stream_offset(const struct stream *stream)
+{
+    return stream->offset;
+}
+
+bool stream_can_peek(const struct stream *stream)
+{
+    return !stream->is_pipe && !stream->codec && stream->input.size == 0;
+}
+
+bool stream_peek(const struct stream *stream, uint64_t offset, uint8_t *buffer, size_t size)
+{
+    return pread(stream->file, buffer, size, (off_t)offset) == (ssize_t)size;
+}
+
+void stream_skip(struct stream *stream, size_t size)
+{
+    stream->offset += size;
+}

@@ -1,0 +1,103 @@
+#include "replay/worker.h"
+
+#include "base/basics.h"
+#include "count/counter.h"
+
+/* For fewer frames than this, waiting for a tally costs less than merging another one later. */
+#define LONG_RUN 128
+
+struct run {
+    struct slot *slot;
+    const struct frame *frames;
+    size_t count;
+};
+
+struct worker {
+    pthread_mutex_t busy;
+    const struct method *method;
+    struct counter *counter;
+    struct run *runs;
+    size_t run_count, run_capacity;
+
+    /* Where it counts for an interval whose own tally it found in use. */
+    struct tally *aside;
+    struct slot *aside_for;
+};
+
+struct worker *worker_new(const struct method *method)
+{
+    struct worker *worker = allocate_aligned(sizeof *worker);
+    pthread_mutex_init(&worker->busy, NULL);
+    worker->method = method;
+    worker->counter = counter_new(method);
+    return worker;
+}
+
+void worker_free(struct worker *worker)
+{
+    pthread_mutex_destroy(&worker->busy);
+    counter_free(worker->counter);
+    tally_free(worker->aside);
+    free(worker->runs);
+    free(worker);
+}
+
+void worker_assign(struct worker *worker, struct slot *slot, const struct frame *frames,
+                   size_t count)
+{
+    if (worker->run_count == worker->run_capacity)
+        worker->runs = grow(worker->runs, worker->run_capacity++, sizeof *worker->runs);
+    worker->runs[worker->run_count++] = (struct run){slot, frames, count};
+}
+
+static void hand_in_aside(struct worker *worker)
+{
+    struct slot *slot = worker->aside_for;
+    if (!slot)
+        return;
+    pthread_mutex_lock(&slot->lock);
+    tally_merge(slot->tally, worker->aside);
+    pthread_mutex_unlock(&slot->lock);
+    tally_clear(worker->aside);
+    worker->aside_for = NULL;
+}
+
+static void count_run(struct worker *worker, const struct run *run)
+{
+    struct slot *slot = run->slot;
+
+    if (slot != worker->aside_for) {
+        if ((run->count < LONG_RUN ? pthread_mutex_lock : pthread_mutex_trylock)(&slot->lock) ==
+            0) {
+            count_frames(worker->counter, run->frames, run->count, slot->tally);
+            pthread_mutex_unlock(&slot->lock);
+            return;
+        }
+        hand_in_aside(worker);
+        if (!worker->aside)
+            worker->aside = tally_new(worker->method);
+        worker->aside_for = slot;
+    }
+    count_frames(worker->counter, run->frames, run->count, worker->aside);
+}
+
+void worker_begin(struct worker *worker)
+{
+    pthread_mutex_lock(&worker->busy);
+}
+
+void worker_count(struct worker *worker)
+{
+    for (size_t i = 0; i < worker->run_count; i++)
+        count_run(worker, &worker->runs[i]);
+    worker->run_count = 0;
+    pthread_mutex_unlock(&worker->busy);
+}
+
+void worker_settle(struct worker *worker, const struct slot *slot)
+{
+    pthread_mutex_lock(&worker->busy);
+    if (worker->aside_for == slot)
+        hand_in_aside(worker);
+    pthread_mutex_unlock(&worker->busy);
+}
