@@ -1,0 +1,263 @@
+#include "cli/options.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include "live/cpus.h"
+#include "packet/filter.h"
+
+#define COUNTING (REPLAY | LIVE)
+#define ALL (REPLAY | LIVE | QUERY)
+
+#define INTERVAL_MAX (366 * DAY)
+#define SENSOR_NAME_MAX 255
+
+static bool read_duration(const char *value, nanos most, nanos *duration, struct error *error)
+{
+    if (!parse_duration(value, duration))
+        return fail(error, "expected a duration such as 250ms, 10s, 5m, 1h or 1d");
+    if (*duration == 0 || *duration % MILLISECOND || *duration > most)
+        return fail(error, "expected whole milliseconds, from 1ms to %s", duration_text(most).text);
+    return true;
+}
+
+static bool read_number(const char *value, unsigned least, unsigned most, unsigned *number,
+                        struct error *error)
+{
+    return parse_number(value, least, most, number) ||
+           fail(error, "expected a whole number from %u to %u", least, most);
+}
+
+static bool read_time(const char *value, nanos *time, struct error *error)
+{
+    return parse_time(value, wall_clock(), time) ||
+           fail(error, "expected a time such as 2026-03-01T14:00:00Z, '2026-03-01 14:00', "
+                       "2026-03-01 or -2h");
+}
+
+/* The value's place among the choices, which end with NULL; or -1. */
+static int choice_of(const char *value, const char *const *choices)
+{
+    for (int i = 0; choices[i]; i++)
+        if (strcasecmp(value, choices[i]) == 0)
+            return i;
+    return -1;
+}
+
+#define CHOICE_OF(value, ...) choice_of(value, (const char *const[]){__VA_ARGS__, NULL})
+
+static bool read_switch(const char *value, bool *is_on, struct error *error)
+{
+    int choice = CHOICE_OF(value, "false", "true", "no", "yes", "off", "on", "0", "1");
+    *is_on = choice % 2;
+    return choice >= 0 || fail(error, "expected true or false");
+}
+
+static bool read_text(const char *value, char **text, struct error *error)
+{
+    free(*text);
+    *text = text_of("%s", value);
+    return *value || fail(error, "it is empty");
+}
+
+/* A shell expands "~/", but not in a config file or after '='. */
+static bool read_path(const char *value, char **path, struct error *error)
+{
+    const char *home = getenv("HOME");
+    if (!home || strncmp(value, "~/", 2) != 0)
+        return read_text(value, path, error);
+    free(*path);
+    *path = text_of("%s%s", home, value + 1);
+    return true;
+}
+
+#define SETTER(name)                                                                               \
+    static bool name(struct settings *settings, const char *value, struct error *error)
+
+SETTER(set_interval)
+{
+    return read_duration(value, INTERVAL_MAX, &settings->interval, error);
+}
+
+SETTER(set_window)
+{
+    return read_duration(value, DURATION_MAX, &settings->window, error);
+}
+
+SETTER(set_duration)
+{
+    return read_duration(value, DURATION_MAX, &settings->duration, error);
+}
+
+SETTER(set_from)
+{
+    return read_time(value, &settings->from, error);
+}
+
+SETTER(set_to)
+{
+    return read_time(value, &settings->to, error);
+}
+
+SETTER(set_format)
+{
+    int choice = CHOICE_OF(value, "table", "json", "csv");
+    settings->format = (enum console_format)choice;
+    return choice >= 0 || fail(error, "expected table, json or csv");
+}
+
+SETTER(set_flow)
+{
+    int choice = CHOICE_OF(value, flow_kind_name(FLOW_PAIR), flow_kind_name(FLOW_CONVERSATION),
+                           flow_kind_name(FLOW_FIVE_TUPLE));
+    settings->flow = (enum flow_kind)choice;
+    return choice >= 0 || fail(error, "expected pair, conversation or five-tuple");
+}
+
+SETTER(set_tunnels)
+{
+    int choice = CHOICE_OF(value, tunnel_mode_name(false), tunnel_mode_name(true));
+    settings->inner = choice == 1;
+    return choice >= 0 || fail(error, "expected outer or inner");
+}
+
+SETTER(set_top)
+{
+    return read_number(value, 0, TOP_MAX, &settings->top.count, error);
+}
+
+SETTER(set_top_prefix)
+{
+    char *ipv4 = text_of("%s", value), *ipv6 = strchrnul(ipv4, ',');
+    if (*ipv6)
+        *ipv6++ = '\0';
+    bool is_valid = parse_number(ipv4, 0, 32, &settings->top.ipv4_prefix) &&
+                    parse_number(ipv6 + strspn(ipv6, " "), 0, 128, &settings->top.ipv6_prefix);
+    free(ipv4);
+    return is_valid || fail(error, "expected an IPv4 and an IPv6 prefix length, such as 24,64");
+}
+
+/* An empty filter takes everything, as in tcpdump. */
+SETTER(set_filter)
+{
+    filter_free(settings->filter);
+    free(settings->filter_text);
+    settings->filter_text = text_of("%s", value + strspn(value, " \t"));
+    settings->filter = *settings->filter_text ? filter_compile(value, error) : NULL;
+    return settings->filter || !*settings->filter_text;
+}
+
+SETTER(set_precision)
+{
+    return read_number(value, 10, HLL_MAX_PRECISION, &settings->precision, error);
+}
+
+SETTER(set_exact)
+{
+    return read_switch(value, &settings->exact, error);
+}
+
+SETTER(set_key_file)
+{
+    return read_path(value, &settings->key_file, error);
+}
+
+SETTER(set_threads)
+{
+    return read_number(value, 1, CPU_SETSIZE, &settings->threads, error);
+}
+
+SETTER(set_cores)
+{
+    if (!cpus_parse(value, &settings->cores))
+        return fail(error, "expected a list of CPUs such as 2,4-7");
+    /* Not the CPUs available: isolated ones are just those that no process inherits. */
+    size_t present = (size_t)sysconf(_SC_NPROCESSORS_CONF);
+    for (size_t cpu = present; settings->command == LIVE && cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &settings->cores))
+            return fail(error, "this machine has no CPU %zu, only 0 to %zu", cpu, present - 1);
+    return true;
+}
+
+SETTER(set_queues)
+{
+    return read_number(value, 1, 1024, &settings->queues, error);
+}
+
+SETTER(set_busy_poll)
+{
+    return read_switch(value, &settings->busy_poll, error);
+}
+
+SETTER(set_force)
+{
+    return read_switch(value, &settings->force, error);
+}
+
+SETTER(set_sensor)
+{
+    if (!*value || strlen(value) > SENSOR_NAME_MAX)
+        return fail(error, "expected a name of 1 to %d bytes", SENSOR_NAME_MAX);
+    if (settings->command != QUERY)
+        strings_clear(&settings->sensors);
+    strings_add(&settings->sensors, value);
+    return true;
+}
+
+SETTER(set_port)
+{
+    strings_add(&settings->operands, value);
+    return *value || fail(error, "it is empty");
+}
+
+/* Words as a shell would split them, with quotes and nothing more. */
+SETTER(set_eal)
+{
+    while (*(value += strspn(value, " \t"))) {
+        char *word = must(calloc(strlen(value) + 1, 1)), *end = word, quote = 0;
+        for (; *value && (quote || !strchr(" \t", *value)); value++) {
+            if (quote ? *value == quote : strchr("'\"", *value) != NULL)
+                quote = (char)(quote ^ *value);
+            else
+                *end++ = *value;
+        }
+        strings_take(&settings->eal_arguments, word);
+        if (quote)
+            return fail(error, "a quote is not closed");
+    }
+    return true;
+}
+
+const struct option options[] = {
+    {"interval", "TIME", ALL, 0, set_interval, "length of a row (10s; query: the total alone)"},
+    {"format", "FORMAT", ALL, 0, set_format, "table, json or csv (table)"},
+    {"window", "TIME", ALL, 0, set_window, "also count over this trailing window (off)"},
+    {"top", "N", ALL, 0, set_top, "hosts named per list (5)"},
+    {"top-prefix", "V4,V6", COUNTING, 0, set_top_prefix,
+     "name networks of these lengths instead of hosts (32,128)"},
+    {"flow", "KIND", COUNTING, 0, set_flow, "pair, conversation or five-tuple (pair)"},
+    {"tunnels", "HEADER", COUNTING, 0, set_tunnels,
+     "count the outer or the inner IP header (outer)"},
+    {"filter", "EXPR", COUNTING, 0, set_filter,
+     "count only IP packets that match, in tcpdump syntax"},
+    {"from", "WHEN", REPLAY | QUERY, 0, set_from,
+     "start of the range: 2026-03-01 14:00 (UTC), RFC 3339 or -2h"},
+    {"to", "WHEN", REPLAY | QUERY, 0, set_to, "end of the range, itself left out"},
+    {"precision", "P", COUNTING, 0, set_precision,
+     "2^P registers, 10 to 18 (14: an error of 0.8%)"},
+    {"exact", NULL, REPLAY, 0, set_exact, "count with real sets, in as much memory as that takes"},
+    {"key-file", "FILE", COUNTING, FREE_TEXT, set_key_file,
+     "the key of the hash (this user's own)"},
+    {"threads", "N", REPLAY, 0, set_threads, "threads to count with (the CPUs available)"},
+    {"cores", "LIST", LIVE, 0, set_cores, "CPUs to poll on, such as 2,4-7 (one, unpinned)"},
+    {"queues", "N", LIVE, 0, set_queues, "receive queues per port (one per core)"},
+    {"busy-poll", NULL, LIVE, 0, set_busy_poll, "never sleep, even on a quiet link"},
+    {"force", NULL, LIVE, 0, set_force, "open a PCI device that carries this host's addresses"},
+    {"duration", "TIME", LIVE, 0, set_duration, "stop after this long (run until signalled)"},
+    {"sensor", "NAME", ALL, REPEATABLE | FREE_TEXT, set_sensor,
+     "this sensor's name (the host's); query: only these, repeatable"},
+    {"config", "FILE", ALL, 0, NULL, "read options from an INI file; the command line wins"},
+    {"port", "PORT", LIVE, CONFIG_ONLY | REPEATABLE | FREE_TEXT, set_port, NULL},
+    {"eal", "ARGUMENTS", LIVE, CONFIG_ONLY | REPEATABLE | FREE_TEXT, set_eal, NULL},
+    {0},
+};

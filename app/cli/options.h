@@ -1,0 +1,53 @@
+/* The one table of options, which feeds the command line, the config file and --help. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include "cli/settings.h"
+
+enum option_trait {
+    REPEATABLE = 1,
+    CONFIG_ONLY = 2,
+    FREE_TEXT = 4, /* its value could hold a ';' or a '#' */
+    SECRET = 8,    /* its value is never shown */
+};
+
+struct option {
+    const char *name;
+    const char *value_name; /* NULL for a switch, whose value is "true" when it stands alone */
+    unsigned commands;
+    unsigned traits;
+    /* The error says what is expected; the caller adds where, and what was given. */
+    bool (*set)(struct settings *settings, const char *value, struct error *error);
+    const char *help;
+};
+
+/* It ends with an entry without a name. */
+extern const struct option options[];
+
+const struct option *option_named(const char *name);
+
+/* The one among these commands' whose name is the fewest edits away. */
+const struct option *option_nearest(const char *name, unsigned commands, bool in_config);
+
+/* An option given a value. The later kinds of place override the earlier. */
+struct assignment {
+    const struct option *option;
+    char *value;
+    enum {
+        IN_ANOTHER_SECTION,
+        IN_CONFIG,
+        IN_OWN_SECTION,
+        ON_COMMAND_LINE
+    } place;
+    char *label; /* for messages: "--top", or "hllmon.ini:12: top" */
+};
+
+struct assignments {
+    struct assignment *items;
+    size_t count;
+};
+
+/* It takes over the assignment's strings. */
+void assignments_add(struct assignments *assignments, struct assignment assignment);
+
+#endif

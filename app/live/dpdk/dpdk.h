@@ -1,0 +1,36 @@
+/* PCI and virtual devices through DPDK. Its headers and compiler flags stay in this folder. */
+#ifndef LIVE_DPDK_DPDK_H
+#define LIVE_DPDK_DPDK_H
+
+#include "base/basics.h"
+#include "live/port.h"
+
+struct dpdk_device {
+    char *name;      /* 0000:3b:00.0 or net_pcap0 */
+    char *arguments; /* what followed the comma, or "" */
+    bool is_pci;
+    char *interface;      /* the kernel interface that a virtual device reads, or NULL */
+    size_t looped_frames; /* those that net_pcap keeps in mbufs for infinite_rx */
+};
+
+/* Fills in what a virtual device's arguments say, and refuses input that it would misread. */
+bool dpdk_inspect_virtual(struct dpdk_device *device, struct error *error);
+
+/* Starts EAL, once in a process. It probes these devices only. `user_arguments` come last. */
+bool dpdk_start(const struct dpdk_device *devices, size_t count,
+                const struct strings *user_arguments, struct error *error);
+
+/* After every port is closed. */
+void dpdk_stop(void);
+
+/* `device` outlives the port. */
+struct port *dpdk_port_open(const struct dpdk_device *device, const struct port_wishes *wishes,
+                            struct error *error);
+
+/* Brackets a polling thread's life, which gives it an mbuf cache. Harmless without EAL. */
+void dpdk_thread_begin(void);
+void dpdk_thread_end(void);
+
+const char *dpdk_version(void);
+
+#endif

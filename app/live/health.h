@@ -1,0 +1,22 @@
+/* Watching the ports' links and drops, and telling the operator when they need attention. */
+#ifndef LIVE_HEALTH_H
+#define LIVE_HEALTH_H
+
+#include "live/ports.h"
+
+struct health;
+
+/* The ports outlive it. */
+struct health *health_new(const struct ports *ports);
+void health_free(struct health *health);
+
+/* Looks at the links. Call it often, so that a short outage shows too. */
+void health_check_links(struct health *health);
+
+/* Sets the row's ports, drops and links, for the time since the last row. */
+void health_report(struct health *health, struct row *row);
+
+/* The same for the whole run. */
+void health_report_total(const struct health *health, struct row *total);
+
+#endif

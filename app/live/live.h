@@ -1,0 +1,24 @@
+/* Counting ports by the wall clock. The calling thread becomes the reporter. */
+#ifndef LIVE_LIVE_H
+#define LIVE_LIVE_H
+
+#include <sched.h>
+
+#include "base/basics.h"
+#include "report/reporter.h"
+
+struct live_settings {
+    const struct strings *ports;
+    const struct strings *eal_arguments;
+    cpu_set_t cores; /* empty: one core, wherever the kernel puts it */
+    unsigned queues; /* for each port; 0: one for each core */
+    nanos interval;
+    nanos duration; /* 0: until signalled */
+    bool busy_poll;
+    bool force;
+};
+
+enum status live_run(const struct live_settings *settings, const struct method *method,
+                     struct reporter *reporter);
+
+#endif

@@ -1,0 +1,27 @@
+/* Asking the kernel about its interfaces. Nothing here changes or opens one. */
+#ifndef LIVE_NETDEV_H
+#define LIVE_NETDEV_H
+
+#include "base/basics.h"
+
+struct netdev {
+    int index; /* 0 if there is no such interface; a new one of the same name has another */
+    unsigned short hardware; /* ARPHRD_ETHER and the like */
+    bool is_up;
+    bool has_link; /* it is up, and has a carrier */
+    bool is_promiscuous;
+    char driver[32];
+};
+
+struct netdev netdev_read(const char *name);
+
+/*
+ * Whether the host has an address, other than a link-local one, on this interface or on a bond,
+ * bridge or VLAN above it.
+ */
+bool netdev_carries_host(const char *name);
+
+/* Adds what is missing before the interface can be watched, each with the command that mends it. */
+void netdev_diagnose(const char *name, struct strings *needs);
+
+#endif

@@ -1,0 +1,142 @@
+#include "live/pci.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "live/netdev.h"
+
+#define DEVICES "/sys/bus/pci/devices"
+#define NETWORK_CLASS 0x02
+
+/* About what DPDK takes for one port with a few queues. */
+#define HUGE_MEMORY_NEEDED (64 * MIB)
+
+bool pci_parse_address(const char *port, char address[32])
+{
+    char domain[9] = "0000", bus[3], slot[3], function[2];
+    int end = 0;
+
+#define HEX "[0-9a-fA-F]"
+    if (sscanf(port, "%2" HEX ":%2" HEX ".%1[0-7]%n", bus, slot, function, &end) != 3 &&
+        sscanf(port, "%8" HEX ":%2" HEX ":%2" HEX ".%1[0-7]%n", domain, bus, slot, function,
+               &end) != 4)
+        return false;
+#undef HEX
+    snprintf(address, 32, "%04lx:%02lx:%02lx.%s", strtoul(domain, NULL, 16), strtoul(bus, NULL, 16),
+             strtoul(slot, NULL, 16), function);
+    return port[end] == '\0' || port[end] == ',';
+}
+
+static bool is_network_device(const char *address)
+{
+    return sysfs_number(sysfs_line(DEVICES "/%s/class", address), 0) >> 16 == NETWORK_CLASS;
+}
+
+bool pci_read(const char *address, struct pci_device *device)
+{
+    if (!is_network_device(address))
+        return false;
+
+    *device = (struct pci_device){
+        .driver = sysfs_link(DEVICES "/%s/driver", address),
+        .numa_node = (int)sysfs_number(sysfs_line(DEVICES "/%s/numa_node", address), -1),
+    };
+    snprintf(device->address, sizeof device->address, "%s", address);
+    sysfs_list(&device->interfaces, DEVICES "/%s/net/*", address);
+    sysfs_list(&device->interfaces, DEVICES "/%s/virtio*/net/*", address);
+    sysfs_list(&device->interfaces, DEVICES "/%s/virtfn*/net/*", address); /* they go with it */
+
+    for (size_t i = 0; i < device->interfaces.count && !device->host_interface; i++)
+        if (netdev_carries_host(device->interfaces.items[i]))
+            device->host_interface = device->interfaces.items[i];
+    return true;
+}
+
+void pci_release(struct pci_device *device)
+{
+    strings_clear(&device->interfaces);
+}
+
+void pci_list(struct strings *addresses)
+{
+    struct strings all = {0};
+    sysfs_list(&all, DEVICES "/*");
+    for (size_t i = 0; i < all.count; i++)
+        if (is_network_device(all.items[i]))
+            strings_add(addresses, all.items[i]);
+    strings_clear(&all);
+}
+
+static bool has_driver(const struct pci_device *device, const char *name)
+{
+    return strcmp(device->driver.text, name) == 0;
+}
+
+/* These share the device with DPDK, which can still take the host's traffic away. */
+static bool keeps_kernel_driver(const struct pci_device *device)
+{
+    return has_driver(device, "mlx5_core") || has_driver(device, "mlx4_core") ||
+           has_driver(device, "mana");
+}
+
+static bool has_uio_driver(const struct pci_device *device)
+{
+    return has_driver(device, "uio_pci_generic") || has_driver(device, "igb_uio");
+}
+
+bool pci_is_bound(const struct pci_device *device)
+{
+    return has_driver(device, "vfio-pci") || has_uio_driver(device) || keeps_kernel_driver(device);
+}
+
+static void diagnose_hugepages(int numa_node, struct strings *needs)
+{
+    char *folder = numa_node < 0 ? text_of("/sys/kernel/mm/hugepages")
+                                 : text_of("/sys/devices/system/node/node%d/hugepages", numa_node);
+    struct strings sizes = {0};
+    sysfs_list(&sizes, "%s/hugepages-*", folder);
+
+    size_t free_memory = 0;
+    for (size_t i = 0; i < sizes.count; i++) {
+        size_t page_size = strtoul(sizes.items[i] + strlen("hugepages-"), NULL, 10) * KIB;
+        struct sysfs_text pages = sysfs_line("%s/%s/free_hugepages", folder, sizes.items[i]);
+        free_memory += page_size * (size_t)sysfs_number(pages, 0);
+    }
+    if (free_memory < HUGE_MEMORY_NEEDED) {
+        long long now = sysfs_number(sysfs_line("%s/hugepages-2048kB/nr_hugepages", folder), 0);
+        strings_take(needs, text_of("hugepages: echo %lld > %s/hugepages-2048kB/nr_hugepages",
+                                    now + 256, folder));
+    }
+    strings_clear(&sizes);
+    free(folder);
+}
+
+static void diagnose_permissions(const char *iommu_group, struct strings *needs)
+{
+    char *path = text_of("/dev/vfio/%s", iommu_group);
+    if (*iommu_group && access(path, F_OK) == 0 && access(path, R_OK | W_OK) != 0)
+        strings_take(needs, text_of("permission: run hllmon with sudo, or chown $USER %s", path));
+    free(path);
+
+    struct rlimit locked;
+    if (geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &locked) == 0 &&
+        locked.rlim_cur < HUGE_MEMORY_NEEDED)
+        strings_add(needs, "permission to lock memory: run hllmon with sudo, or as the service");
+}
+
+void pci_diagnose(const struct pci_device *device, struct strings *needs)
+{
+    struct sysfs_text group = sysfs_link(DEVICES "/%s/iommu_group", device->address);
+
+    diagnose_hugepages(device->numa_node, needs);
+    if (!*group.text && !keeps_kernel_driver(device) && !has_uio_driver(device))
+        strings_add(needs, "an IOMMU: turn on VT-d or AMD-Vi in the firmware, and boot with "
+                           "intel_iommu=on iommu=pt");
+    if (!pci_is_bound(device) && !device->host_interface)
+        strings_take(needs,
+                     text_of("binding: modprobe vfio-pci && dpdk-devbind.py --bind=vfio-pci %s",
+                             device->address));
+    diagnose_permissions(group.text, needs);
+}

@@ -1,0 +1,52 @@
+#include "live/schedule.h"
+
+#include "base/basics.h"
+
+/* The clocks drift apart by less than this between two looks; more is a step. */
+#define SMALLEST_STEP (250 * MILLISECOND)
+
+/* A cut that comes later than this is a stall, and its row carries its true end. */
+static nanos tolerance(const struct schedule *schedule)
+{
+    return MIN(MAX(schedule->interval / 10, 50 * MILLISECOND), SECOND);
+}
+
+static nanos next_boundary(const struct schedule *schedule)
+{
+    return align_down(schedule->row_start, schedule->interval) + schedule->interval;
+}
+
+struct schedule schedule_begin(nanos interval, nanos duration, struct moment now)
+{
+    return (struct schedule){
+        .interval = interval,
+        .row_start = align_down(now.wall, MICROSECOND),
+        .deadline = duration ? now.steady + duration : NEVER,
+        .last = now,
+    };
+}
+
+nanos schedule_wait(const struct schedule *schedule, struct moment now)
+{
+    return MAX(MIN(next_boundary(schedule) - now.wall, schedule->deadline - now.steady), 0);
+}
+
+bool schedule_cut(struct schedule *schedule, struct moment now, bool must_stop, struct cut *cut)
+{
+    nanos expected = schedule->last.wall + (now.steady - schedule->last.steady);
+    nanos step = llabs(now.wall - expected) < SMALLEST_STEP ? 0 : now.wall - expected;
+    bool is_last = must_stop || now.steady >= schedule->deadline;
+    schedule->last = now;
+    if (!is_last && !step && now.wall < next_boundary(schedule))
+        return false;
+
+    /* After a step, the row ends by the old clock and the next one begins by the new. */
+    nanos end = align_down(now.wall - step, MICROSECOND);
+    if (!is_last && !step && end - align_down(end, schedule->interval) <= tolerance(schedule))
+        end = align_down(end, schedule->interval);
+    end = MAX(end, schedule->row_start + MICROSECOND);
+
+    *cut = (struct cut){schedule->row_start, end, step, is_last};
+    schedule->row_start = step ? align_down(now.wall, MICROSECOND) : end;
+    return true;
+}

@@ -1,0 +1,79 @@
+#include "live/survey.h"
+
+#include <net/if.h>
+#include <stdio.h>
+
+#include "live/netdev.h"
+#include "live/pci.h"
+
+static void print_port(const char *name, const char *driver, int numa_node, const char *state,
+                       struct strings *needs)
+{
+    char node[16] = "-";
+    if (numa_node >= 0)
+        snprintf(node, sizeof node, "%d", numa_node);
+    printf("  %-16s %-16s %-5s %s\n", name, *driver ? driver : "-", node, state);
+    for (size_t i = 0; i < needs->count; i++)
+        printf("      needs %s\n", needs->items[i]);
+    strings_clear(needs);
+}
+
+static void print_heading(const char *title)
+{
+    printf("%s\n  %-16s %-16s %-5s %s\n", title, "port", "driver", "NUMA", "state");
+}
+
+static void survey_interface(const char *name)
+{
+    struct netdev netdev = netdev_read(name);
+    struct strings needs = {0};
+    netdev_diagnose(name, &needs);
+
+    const char *state = needs.count ? "not ready" : netdev.has_link ? "ready" : "ready, no link";
+    int node = (int)sysfs_number(sysfs_line("/sys/class/net/%s/device/numa_node", name), -1);
+    print_port(name, netdev.driver, node, state, &needs);
+}
+
+static void survey_device(const struct pci_device *device)
+{
+    struct strings needs = {0};
+    char *state;
+
+    if (device->host_interface) {
+        state = text_of("carries this host's addresses; watch it as: hllmon live %s",
+                        device->host_interface);
+    } else {
+        pci_diagnose(device, &needs);
+        char *interfaces = strings_join(&device->interfaces);
+        state = text_of("%s%s%s", needs.count ? "not ready" : "ready",
+                        *interfaces ? "; the kernel has it as " : "", interfaces);
+        free(interfaces);
+    }
+    print_port(device->address, device->driver.text, device->numa_node, state, &needs);
+    free(state);
+}
+
+void survey_ports(void)
+{
+    print_heading("Kernel interfaces: watched passively, and the host keeps its traffic");
+    struct if_nameindex *interfaces = if_nameindex();
+    for (size_t i = 0; interfaces && interfaces[i].if_name; i++)
+        survey_interface(interfaces[i].if_name);
+    if (interfaces)
+        if_freenameindex(interfaces);
+
+    struct strings addresses = {0};
+    pci_list(&addresses);
+    if (addresses.count == 0)
+        puts("\nNo PCI network devices.");
+    else
+        print_heading("\nPCI devices: taken over by DPDK, for the highest rates");
+    for (size_t i = 0; i < addresses.count; i++) {
+        struct pci_device device;
+        if (pci_read(addresses.items[i], &device)) {
+            survey_device(&device);
+            pci_release(&device);
+        }
+    }
+    strings_clear(&addresses);
+}

@@ -1,0 +1,30 @@
+project(
+  'hllmon',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-ffp-contract=off', # the same estimates on every CPU
+  cc.get_supported_arguments(
+    '-Wshadow',
+    '-Wformat=2',
+    '-Wno-format-nonliteral',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wvla',
+    '-Wno-missing-field-initializers',
+  ),
+  language: 'c',
+)
+libm = cc.find_library('m')
+
+subdir('hll')
+subdir('app')
+
+hllmon = executable('hllmon', cli_sources, dependencies: [app_dep, live_dep], install: true)
