@@ -11,6 +11,7 @@ cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-ffp-contract=off', # the same estimates on every CPU
+  '-fno-tree-slp-vectorize', # packing a frame's fields into vectors is slower than storing them
   cc.get_supported_arguments(
     '-Wshadow',
     '-Wformat=2',
@@ -28,3 +29,5 @@ subdir('hll')
 subdir('app')
 
 hllmon = executable('hllmon', cli_sources, dependencies: [app_dep, live_dep], install: true)
+
+subdir('bench')

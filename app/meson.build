@@ -32,6 +32,7 @@ app = static_library(
   'packet/shim.c',
   'packet/tunnel.c',
   'packet/wifi.c',
+  'count/census.c',
   'count/counter.c',
   'count/hasher.c',
   'count/key_set.c',

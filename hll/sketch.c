@@ -7,8 +7,12 @@
 
 #include "kernels.h"
 
-/* How many hashes hll_add_burst screens at a time. */
-#define SCREEN_BATCH 256
+static void set_precision(struct hll *sketch, unsigned precision)
+{
+    sketch->precision = precision;
+    for (unsigned rank = 1; rank < HLL_RANKS; rank++)
+        sketch->zeros_for[rank] = ((UINT64_C(1) << (rank - 1)) - 1) << precision;
+}
 
 struct hll *hll_new(unsigned precision)
 {
@@ -17,8 +21,10 @@ struct hll *hll_new(unsigned precision)
         return NULL;
     }
     struct hll *sketch = calloc(1, sizeof *sketch + ((size_t)1 << precision));
-    if (sketch)
-        sketch->precision = sketch->initial_precision = precision;
+    if (sketch) {
+        sketch->initial_precision = precision;
+        set_precision(sketch, precision);
+    }
     return sketch;
 }
 
@@ -32,8 +38,8 @@ void hll_clear(struct hll *sketch)
     memset(sketch->registers, 0, hll_register_count(sketch));
     memset(sketch->slots, 0, sizeof sketch->slots);
     sketch->state = HLL_EXACT;
-    sketch->item_count = 0;
-    sketch->precision = sketch->initial_precision;
+    sketch->item_count = sketch->burst_hashes = 0;
+    set_precision(sketch, sketch->initial_precision);
 }
 
 bool hll_is_exact(const struct hll *sketch)
@@ -87,49 +93,64 @@ bool hll_add(struct hll *sketch, uint64_t hash)
     return raise_register(sketch, hll_index(hash, precision), hll_rank(hash, precision)) || is_new;
 }
 
-/* Both screens are free of branches, which random hashes would mispredict. */
-static size_t screen_items(const struct hll *sketch, const uint64_t *hashes, size_t count,
-                           uint32_t *positions)
+/* False for most items that an exact sketch has, and true for all that it lacks. */
+static inline bool may_be_new(const struct hll *sketch, uint64_t hash)
 {
-    size_t found = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint16_t item = sketch->slots[first_slot(hashes[i])];
-        positions[found] = (uint32_t)i;
-        found += (size_t)((item == 0) | (sketch->items[item] != hashes[i]));
-    }
-    return found;
+    uint16_t item = sketch->slots[first_slot(hash)];
+    return (item == 0) | (sketch->items[item] != hash);
 }
 
-static size_t screen_registers(const struct hll *sketch, const uint64_t *hashes, size_t count,
-                               uint32_t *positions)
+/* True if the hash outranks its register by `margin` or more, without working out its rank. */
+static inline bool may_outrank(const struct hll *sketch, uint64_t hash, uint64_t index_bits,
+                               unsigned margin)
 {
-    unsigned precision = sketch->precision;
-    size_t found = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint8_t held = sketch->registers[hll_index(hashes[i], precision)];
-        positions[found] = (uint32_t)i;
-        found += hll_rank(hashes[i], precision) >= held;
-    }
-    return found;
+    return !(hash & sketch->zeros_for[(size_t)sketch->registers[hash & index_bits] + margin]);
 }
 
+/* No branch: where items repeat, many tie with their registers, and which ones is random. */
 size_t hll_screen(const struct hll *sketch, const uint64_t *hashes, size_t count,
                   uint32_t *positions)
 {
-    return hll_is_exact(sketch) ? screen_items(sketch, hashes, count, positions)
-                                : screen_registers(sketch, hashes, count, positions);
+    const uint64_t index_bits = hll_register_count(sketch) - 1;
+    size_t found = 0;
+
+    if (hll_is_exact(sketch)) {
+        for (size_t i = 0; i < count; i++) {
+            positions[found] = (uint32_t)i;
+            found += may_be_new(sketch, hashes[i]);
+        }
+        return found;
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        bool passes = may_outrank(sketch, hashes[i], index_bits, 0);
+        positions[found] = (uint32_t)i;
+        found += passes;
+    }
+    return found;
 }
 
 void hll_add_burst(struct hll *sketch, const uint64_t *hashes, size_t count)
 {
-    uint32_t positions[SCREEN_BATCH];
+    const uint64_t index_bits = hll_register_count(sketch) - 1;
+    size_t i = 0;
 
-    for (size_t done = 0; done < count; done += SCREEN_BATCH) {
-        size_t batch = count - done < SCREEN_BATCH ? count - done : SCREEN_BATCH;
-        size_t found = hll_screen(sketch, hashes + done, batch, positions);
-        for (size_t i = 0; i < found; i++)
-            hll_add(sketch, hashes[done + positions[i]]);
+    for (; i < count && hll_is_exact(sketch); i++)
+        if (may_be_new(sketch, hashes[i]))
+            hll_add(sketch, hashes[i]);
+
+    /* While many hashes raise a register, a branch on that would often be mispredicted. */
+    if (sketch->burst_hashes < 4 * hll_register_count(sketch)) {
+        const unsigned precision = sketch->precision;
+        sketch->burst_hashes += count - i;
+        for (; i < count; i++)
+            raise_register(sketch, hashes[i] & index_bits, hll_rank(hashes[i], precision));
     }
+#pragma GCC unroll 8
+    for (; i < count; i++)
+        if (__builtin_expect(may_outrank(sketch, hashes[i], index_bits, 1), false))
+            sketch->registers[hashes[i] & index_bits] =
+                (uint8_t)hll_rank(hashes[i], sketch->precision);
 }
 
 /*
@@ -155,7 +176,7 @@ bool hll_fold(struct hll *sketch, unsigned precision)
         return true;
 
     /* In place: a register only ever raises itself or one that was already visited. */
-    sketch->precision = precision;
+    set_precision(sketch, precision);
     for (size_t index = 0; index < (size_t)1 << finer; index++) {
         unsigned rank = sketch->registers[index];
         sketch->registers[index] = 0;

@@ -13,6 +13,11 @@
 #define MIB (1024 * KIB)
 #define CACHE_LINE 64
 
+/* For the packet path. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
 enum status {
     STATUS_OK = 0,
     STATUS_FAILED = 1,

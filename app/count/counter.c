@@ -70,6 +70,12 @@ static void count_measure(struct counter *counter, enum measure measure,
         add_to_set(&tally->sets[measure], measure, flows, ipv6, counter->hashes, count);
 }
 
+/* The number of flows if it is exact, else 0. */
+static uint64_t known_exactly(const struct tally *tally)
+{
+    return hll_is_exact(tally->sketches[FLOWS]) ? hll_count(tally->sketches[FLOWS]).value : 0;
+}
+
 static void count_burst(struct counter *counter, const struct frame *frames, size_t count,
                         struct tally *tally)
 {
@@ -80,9 +86,16 @@ static void count_burst(struct counter *counter, const struct frame *frames, siz
         drop_direction(&counter->seen, &counter->undirected);
         flows = &counter->undirected;
     }
-    for (enum measure m = 0; m < MEASURES; m++) {
-        count_measure(counter, m, m == FLOWS ? flows : &counter->seen, false, tally);
-        count_measure(counter, m, m == FLOWS ? flows : &counter->seen, true, tally);
+    uint64_t known_flows = known_exactly(tally);
+    count_measure(counter, FLOWS, flows, false, tally);
+    count_measure(counter, FLOWS, flows, true, tally);
+
+    /* Without a new flow there is no new address, unless a conversation changed direction. */
+    if (known_flows && known_flows == known_exactly(tally) && flows == &counter->seen)
+        return;
+    for (enum measure m = SOURCES; m < MEASURES; m++) {
+        count_measure(counter, m, &counter->seen, false, tally);
+        count_measure(counter, m, &counter->seen, true, tally);
     }
 }
 

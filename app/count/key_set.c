@@ -44,13 +44,6 @@ struct key_entry *key_set_add(struct key_set *set, const void *key, uint64_t has
     return entry;
 }
 
-void key_set_clear(struct key_set *set)
-{
-    if (set->count)
-        memset(set->slots, 0, 2 * set->capacity * sizeof *set->slots);
-    set->count = 0;
-}
-
 void key_set_release(struct key_set *set)
 {
     free(set->entries);

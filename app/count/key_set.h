@@ -33,9 +33,6 @@ static inline struct key_entry *key_set_at(const struct key_set *set, size_t pos
     return (struct key_entry *)(set->entries + position * key_entry_size(set));
 }
 
-/* Empties the set and keeps its memory, to be filled again. */
-void key_set_clear(struct key_set *set);
-
 /* Empties the set and frees its memory. */
 void key_set_release(struct key_set *set);
 

@@ -30,26 +30,34 @@ static struct block portable_encrypt(struct mac *mac, struct block plain)
     return plain;
 }
 
-static struct block absorb(struct block state, const uint8_t *bytes, struct block mask)
+/* The compiler's own vectors, which it builds from whatever the CPU has. */
+typedef uint8_t block_bits __attribute__((vector_size(MAC_BLOCK_SIZE)));
+
+static block_bits bits_at(const void *bytes)
 {
-    for (size_t i = 0; i < MAC_BLOCK_SIZE; i++)
-        state.bytes[i] ^= bytes[i] & mask.bytes[i];
-    return state;
+    block_bits bits;
+    memcpy(&bits, bytes, sizeof bits);
+    return bits;
 }
 
 /* The chains advance side by side, so that each call to the library does many blocks. */
-static void portable_hash(struct mac *mac, const struct mac_plan *shared_plan, const void *records,
+static void portable_hash(struct mac *mac, const struct mac_plan *plan, const void *records,
                           size_t count, uint64_t *hashes)
 {
     struct portable *self = (struct portable *)mac;
-    const struct mac_plan plan = *shared_plan; /* a copy stays in registers */
+    const block_bits start = bits_at(&plan->start), mask = bits_at(&plan->mask);
+    const size_t stride = plan->stride;
 
-    for (size_t step = 0; step < plan.blocks; step++) {
-        const uint8_t *bytes = (const uint8_t *)records + plan.offset + step * MAC_BLOCK_SIZE;
-        for (size_t i = 0; i < count; i++, bytes += plan.stride)
-            self->states[i] = absorb(step ? self->states[i] : plan.start, bytes, plan.mask);
+    for (size_t step = 0; step < plan->blocks; step++) {
+        const uint8_t *key = (const uint8_t *)records + plan->offset + step * MAC_BLOCK_SIZE;
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; i++, key += stride) {
+            block_bits state = (step ? bits_at(&self->states[i]) : start) ^ (bits_at(key) & mask);
+            memcpy(&self->states[i], &state, sizeof state);
+        }
         encrypt_in_place(self, self->states, count);
     }
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++)
         hashes[i] = load_le64(&self->states[i]);
 }

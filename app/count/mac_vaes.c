@@ -73,41 +73,51 @@ VAES static struct block vaes_encrypt(struct mac *mac, struct block block)
     return block;
 }
 
-/* Two vectors hold the keys 0, 2 and 1, 3, so that one unpack puts their hashes in order. */
-VAES static inline __m256i load_keys(const uint8_t *keys, size_t stride, int vector)
+VAES static ALWAYS_INLINE __m256i load_keys(const uint8_t *first, size_t stride)
 {
-    const uint8_t *low = keys + (size_t)(vector / 2 * 4 + vector % 2) * stride;
-    return _mm256_loadu2_m128i((const void *)(low + 2 * stride), (const void *)low);
+    if (stride == MAC_BLOCK_SIZE)
+        return _mm256_loadu_si256((const void *)first);
+    return _mm256_loadu2_m128i((const void *)(first + stride), (const void *)first);
+}
+
+/* Inlined so that keys of one block, which most are, get a loop that spills no register. */
+VAES static ALWAYS_INLINE void hash_keys(const struct vaes *self, const struct mac_plan *plan,
+                                         const uint8_t *keys, size_t count, uint64_t *hashes,
+                                         size_t stride, size_t blocks)
+{
+    const __m256i start = load_twice(&plan->start) ^ self->round_keys[0];
+    const __m256i mask = load_twice(&plan->mask);
+
+    for (size_t done = 0; done < count; done += MAC_LANES, keys += MAC_LANES * stride) {
+        __m256i states[VECTORS] = {0};
+        for (size_t step = 0; step < blocks; step++) {
+            UNROLLED
+            for (size_t v = 0; v < VECTORS; v++) {
+                __m256i chain = states[v] ^ self->round_keys[0];
+                __m256i block = load_keys(keys + step * MAC_BLOCK_SIZE + 2 * v * stride, stride);
+                states[v] = (step ? chain : start) ^ (block & mask);
+            }
+            run_rounds(self, states, VECTORS);
+        }
+        UNROLLED
+        for (size_t v = 0; v < VECTORS; v += 2) {
+            __m256i low_halves = _mm256_unpacklo_epi64(states[v], states[v + 1]);
+            _mm256_storeu_si256((void *)(hashes + done + 2 * v),
+                                _mm256_permute4x64_epi64(low_halves, _MM_SHUFFLE(3, 1, 2, 0)));
+        }
+    }
 }
 
 VAES static void vaes_hash(struct mac *mac, const struct mac_plan *plan, const void *records,
                            size_t count, uint64_t *hashes)
 {
     const struct vaes *self = (struct vaes *)mac;
-    const __m256i start = load_twice(&plan->start) ^ self->round_keys[0];
-    const __m256i mask = load_twice(&plan->mask);
-    const size_t stride = plan->stride;
+    const uint8_t *keys = (const uint8_t *)records + plan->offset;
 
-    for (size_t done = 0; done < count; done += MAC_LANES) {
-        const uint8_t *keys = (const uint8_t *)records + plan->offset + done * stride;
-        __m256i states[VECTORS];
-        UNROLLED
-        for (int v = 0; v < VECTORS; v++)
-            states[v] = start ^ (load_keys(keys, stride, v) & mask);
-        run_rounds(self, states, VECTORS);
-
-        for (size_t step = 1; step < plan->blocks; step++) {
-            keys += MAC_BLOCK_SIZE;
-            UNROLLED
-            for (int v = 0; v < VECTORS; v++)
-                states[v] ^= self->round_keys[0] ^ (load_keys(keys, stride, v) & mask);
-            run_rounds(self, states, VECTORS);
-        }
-        UNROLLED
-        for (size_t v = 0; v < VECTORS; v += 2)
-            _mm256_storeu_si256((void *)(hashes + done + 2 * v),
-                                _mm256_unpacklo_epi64(states[v], states[v + 1]));
-    }
+    if (plan->stride == MAC_BLOCK_SIZE)
+        hash_keys(self, plan, keys, count, hashes, MAC_BLOCK_SIZE, 1);
+    else
+        hash_keys(self, plan, keys, count, hashes, plan->stride, plan->blocks);
 }
 
 static void vaes_free(struct mac *mac)

@@ -84,19 +84,22 @@ static void leave_exact_range(struct sample *sample)
 }
 
 /* Adds a flow to the sketch. Returns where its endpoints go if it joins the sample, else NULL. */
-static struct endpoints *admit(struct sample *sample, uint64_t hash)
+static ALWAYS_INLINE struct endpoints *admit(struct sample *sample, uint64_t hash)
 {
-    bool changed = hll_add(sample->sketch, hash);
-    if (!sample->by_register) {
-        if (!changed)
-            return NULL;
-        if (sample->listed < HLL_EXACT_LIMIT) {
-            sample->list[sample->listed].hash = hash;
-            return &sample->list[sample->listed++].ends;
-        }
-        leave_exact_range(sample);
+    if (sample->by_register) {
+        struct endpoints *place = contest(sample, hash);
+        if (place) /* a loser cannot raise the register */
+            hll_add(sample->sketch, hash);
+        return place;
     }
-    return contest(sample, hash);
+    if (!hll_add(sample->sketch, hash))
+        return NULL;
+    if (sample->listed == HLL_EXACT_LIMIT) {
+        leave_exact_range(sample);
+        return contest(sample, hash);
+    }
+    sample->list[sample->listed].hash = hash;
+    return &sample->list[sample->listed++].ends;
 }
 
 void sample_add_burst(struct sample *sample, const struct flow_burst *flows, bool ipv6,
@@ -105,6 +108,9 @@ void sample_add_burst(struct sample *sample, const struct flow_burst *flows, boo
     uint32_t positions[BURST_MAX];
     size_t found = hll_screen(sample->sketch, hashes, count, positions);
 
+    /* The claims are too many for the L1 cache. Fetched together, their waits overlap. */
+    for (size_t i = 0; sample->by_register && i < found; i++)
+        __builtin_prefetch(&sample->claims[hll_index(hashes[positions[i]], sample->precision)]);
     for (size_t i = 0; i < found; i++) {
         struct endpoints *place = admit(sample, hashes[positions[i]]);
         if (place)
@@ -134,13 +140,22 @@ void sample_merge(struct sample *into, const struct sample *from)
     }
 }
 
-const struct endpoints *sample_next(const struct sample *sample, size_t *position)
+size_t sample_capacity(const struct sample *sample)
 {
-    if (!sample->by_register)
-        return *position < sample->listed ? &sample->list[(*position)++].ends : NULL;
+    return sample->by_register ? register_count(sample) : sample->listed;
+}
 
-    while (*position < register_count(sample))
-        if (sample->claims[(*position)++])
-            return &sample->winners[*position - 1];
-    return NULL;
+size_t sample_list(const struct sample *sample, const struct endpoints **flows)
+{
+    size_t count = 0;
+    if (sample->by_register) {
+        for (size_t index = 0; index < register_count(sample); index++) {
+            flows[count] = &sample->winners[index];
+            count += sample->claims[index] != 0;
+        }
+    } else {
+        for (; count < sample->listed; count++)
+            flows[count] = &sample->list[count].ends;
+    }
+    return count;
 }

@@ -24,7 +24,9 @@ void sample_add_burst(struct sample *sample, const struct flow_burst *flows, boo
                       const uint64_t *hashes, size_t count);
 void sample_merge(struct sample *into, const struct sample *from);
 
-/* The next sampled flow, or NULL after the last. `*position` starts at 0. */
-const struct endpoints *sample_next(const struct sample *sample, size_t *position);
+size_t sample_capacity(const struct sample *sample);
+
+/* Points `flows`, which has that capacity, at the sampled flows. Returns how many there are. */
+size_t sample_list(const struct sample *sample, const struct endpoints **flows);
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/basics.h"
-#include "base/bytes.h"
+#include "count/census.h"
 
 #define Z_95 1.96
 
@@ -18,10 +18,8 @@ const char *const side_names[SIDES] = {"top_sources", "top_destinations"};
 struct top_finder {
     struct top_rules rules;
     enum flow_kind kind;
-    uint8_t masks[2][16]; /* by is_ipv6 */
-    uint64_t seeds[2];    /* senders choose addresses, so they must not know the table's hash */
-    struct key_set hosts; /* address -> sampled flows */
-    const struct key_entry **leaders;
+    struct census census;
+    const struct census_entry **leaders;
     struct host *named[SIDES];
 };
 
@@ -30,13 +28,8 @@ struct top_finder *top_finder_new(const struct top_rules *rules, enum flow_kind 
     struct top_finder *finder = must(calloc(1, sizeof *finder));
     finder->rules = *rules;
     finder->kind = kind;
-    for (unsigned bit = 0; bit < 128; bit++) {
-        finder->masks[0][bit / 8] |= (uint8_t)((bit < rules->ipv4_prefix) << (7 - bit % 8));
-        finder->masks[1][bit / 8] |= (uint8_t)((bit < rules->ipv6_prefix) << (7 - bit % 8));
-    }
-    arc4random_buf(finder->seeds, sizeof finder->seeds);
-    finder->hosts.key_size = sizeof(struct address);
-    finder->leaders = must(calloc(rules->count + 1, sizeof(const struct key_entry *)));
+    finder->census = census_make(rules->ipv4_prefix, rules->ipv6_prefix);
+    finder->leaders = must(calloc(rules->count + 1, sizeof(const struct census_entry *)));
     for (enum side side = 0; side < SIDES; side++)
         finder->named[side] = must(calloc(rules->count + 1, sizeof(struct host)));
     return finder;
@@ -46,67 +39,18 @@ void top_finder_free(struct top_finder *finder)
 {
     if (!finder)
         return;
-    key_set_release(&finder->hosts);
+    census_release(&finder->census);
     free(finder->leaders);
     for (enum side side = 0; side < SIDES; side++)
         free(finder->named[side]);
     free(finder);
 }
 
-static struct address network_of(const struct top_finder *finder, const struct address *address)
-{
-    struct address network = {.is_ipv6 = address->is_ipv6};
-    for (size_t i = 0; i < sizeof network.bytes; i++)
-        network.bytes[i] = address->bytes[i] & finder->masks[address->is_ipv6][i];
-    return network;
-}
-
-static uint64_t multiply_and_fold(uint64_t a, uint64_t b)
-{
-    __uint128_t product = (__uint128_t)a * b;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
-static void credit(struct top_finder *finder, const struct address *host)
-{
-    uint64_t hash = multiply_and_fold(load64(host->bytes) ^ finder->seeds[0],
-                                      load64(host->bytes + 8) ^ finder->seeds[1]);
-    key_set_add(&finder->hosts, host, multiply_and_fold(hash, 0x9e3779b97f4a7c15))->value++;
-}
-
-static const struct endpoints *next_flow(const struct tally *tally, size_t *position)
-{
-    if (!tally->exact)
-        return sample_next(tally->sample, position);
-    const struct key_set *flows = &tally->sets[FLOWS];
-    return *position < flows->count ? (void *)key_set_at(flows, (*position)++)->key : NULL;
-}
-
-/* Fills the table of hosts, and returns the size of the sample. */
-static size_t count_samples(struct top_finder *finder, const struct tally *tally, enum side side)
-{
-    size_t samples = 0, position = 0;
-
-    key_set_clear(&finder->hosts);
-    for (const struct endpoints *flow; (flow = next_flow(tally, &position)); samples++) {
-        struct address host =
-            network_of(finder, side == AS_SOURCE ? &flow->source : &flow->destination);
-        credit(finder, &host);
-        if (finder->kind == FLOW_CONVERSATION) {
-            struct address peer =
-                network_of(finder, side == AS_SOURCE ? &flow->destination : &flow->source);
-            if (memcmp(&peer, &host, sizeof host) != 0)
-                credit(finder, &peer);
-        }
-    }
-    return samples;
-}
-
-static unsigned median_samples(const struct key_set *hosts)
+static unsigned median_samples(const struct census *hosts)
 {
     size_t hosts_with[ENOUGH_SAMPLES + 1] = {0};
     for (size_t i = 0; i < hosts->count; i++)
-        hosts_with[MIN(key_set_at(hosts, i)->value, ENOUGH_SAMPLES)]++;
+        hosts_with[MIN(hosts->entries[i].samples, ENOUGH_SAMPLES)]++;
 
     unsigned median = 0;
     for (size_t passed = 0; 2 * passed < hosts->count;)
@@ -118,7 +62,7 @@ static unsigned median_samples(const struct key_set *hosts)
  * Among many like hosts, the luckiest gets far more samples than its share. Returns a number of
  * samples that, were every host like the median one, none would reach in 999 lists of 1,000.
  */
-static unsigned samples_beyond_chance(const struct key_set *hosts)
+static unsigned samples_beyond_chance(const struct census *hosts)
 {
     double mean = median_samples(hosts) + 0.5;
     double chance_of = exp(-mean), chance_of_at_least = 1; /* Poisson */
@@ -131,20 +75,23 @@ static unsigned samples_beyond_chance(const struct key_set *hosts)
     return MAX(samples, FEWEST_SAMPLES);
 }
 
-static bool outranks(const struct key_entry *host, const struct key_entry *other)
+/* Among equals, IPv4 comes first and then the lower address. */
+static bool outranks(const struct census_entry *host, const struct census_entry *other)
 {
-    if (host->value != other->value)
-        return host->value > other->value;
-    return memcmp(host->key, other->key, sizeof(struct address)) < 0;
+    if (host->samples != other->samples)
+        return host->samples > other->samples;
+    if (host->is_ipv6 != other->is_ipv6)
+        return other->is_ipv6;
+    return memcmp(host->words, other->words, sizeof host->words) < 0;
 }
 
 /* An insertion sort whose spare last place takes whoever falls off the list. */
 static size_t pick_leaders(struct top_finder *finder, unsigned fewest_samples)
 {
     size_t count = 0;
-    for (size_t i = 0; i < finder->hosts.count; i++) {
-        const struct key_entry *host = key_set_at(&finder->hosts, i);
-        if (host->value < fewest_samples)
+    for (size_t i = 0; i < finder->census.count; i++) {
+        const struct census_entry *host = &finder->census.entries[i];
+        if (host->samples < fewest_samples)
             continue;
         size_t place = count;
         for (; place > 0 && outranks(host, finder->leaders[place - 1]); place--)
@@ -176,27 +123,28 @@ static struct hll_count scale_up(uint64_t hits, size_t samples, struct hll_count
     return count_at_most(count, flows);
 }
 
-static bool name_host(const struct top_finder *finder, const struct address *address,
+static bool name_host(const struct top_finder *finder, const struct census_entry *address,
                       struct host *host)
 {
     unsigned prefix = address->is_ipv6 ? finder->rules.ipv6_prefix : finder->rules.ipv4_prefix;
     bool is_network = prefix < (address->is_ipv6 ? 128 : 32);
 
-    inet_ntop(address->is_ipv6 ? AF_INET6 : AF_INET, address->bytes, host->name, sizeof host->name);
+    inet_ntop(address->is_ipv6 ? AF_INET6 : AF_INET, address->words, host->name, sizeof host->name);
     size_t length = strlen(host->name);
     if (is_network)
         snprintf(host->name + length, sizeof host->name - length, "/%u", prefix);
     return is_network;
 }
 
-static void find_side(struct top_finder *finder, const struct tally *tally,
-                      const struct hll_count counts[MEASURES], enum side side, struct top *top)
+/* From the census. */
+static void name_leaders(struct top_finder *finder, const struct tally *tally,
+                         const struct hll_count counts[MEASURES], size_t samples, enum side side,
+                         struct top *top)
 {
     const double z_for_floor = 3.1; /* a host above the floor is missed once in 1,000 times */
 
-    size_t samples = count_samples(finder, tally, side);
     bool is_exact = tally->exact || hll_is_exact(tally->sketches[FLOWS]);
-    unsigned fewest = is_exact ? 1 : samples_beyond_chance(&finder->hosts);
+    unsigned fewest = is_exact ? 1 : samples_beyond_chance(&finder->census);
     if (!is_exact) {
         uint64_t floor = scale_up(MIN(fewest, samples), samples, counts[FLOWS], z_for_floor).high;
         top->floor = MAX(top->floor, floor);
@@ -205,21 +153,44 @@ static void find_side(struct top_finder *finder, const struct tally *tally,
     struct host_list *list = &top->lists[side];
     *list = (struct host_list){finder->named[side], pick_leaders(finder, fewest)};
     for (size_t i = 0; i < list->count; i++) {
-        const struct key_entry *leader = finder->leaders[i];
+        const struct census_entry *leader = finder->leaders[i];
         struct host *host = &list->hosts[i];
-        bool is_network = name_host(finder, (const struct address *)leader->key, host);
-        host->flows = is_exact ? exactly(leader->value)
-                               : scale_up(leader->value, samples, counts[FLOWS], Z_95);
+        bool is_network = name_host(finder, leader, host);
+        host->flows = is_exact ? exactly(leader->samples)
+                               : scale_up(leader->samples, samples, counts[FLOWS], Z_95);
         if (finder->kind == FLOW_PAIR && !is_network) /* one flow for each peer */
             host->flows = count_at_most(host->flows, counts[side ? SOURCES : DESTINATIONS]);
     }
+}
+
+/* With real sets, the sample is every flow. Returns a new array. */
+static const struct endpoints **list_flows(const struct tally *tally, size_t *count)
+{
+    const struct key_set *all = &tally->sets[FLOWS];
+    size_t capacity = tally->exact ? all->count : sample_capacity(tally->sample);
+    const struct endpoints **flows =
+        must(malloc((capacity + 1) * sizeof(const struct endpoints *)));
+
+    for (size_t i = 0; i < all->count; i++)
+        flows[i] = &((const struct whole_flow *)key_set_at(all, i)->key)->ends;
+    *count = tally->exact ? all->count : sample_list(tally->sample, flows);
+    return flows;
 }
 
 struct top top_find(struct top_finder *finder, const struct tally *tally,
                     const struct hll_count counts[MEASURES])
 {
     struct top top = {0};
-    for (enum side side = 0; finder->rules.count > 0 && side < SIDES; side++)
-        find_side(finder, tally, counts, side, &top);
+    if (finder->rules.count == 0)
+        return top;
+
+    size_t samples;
+    const struct endpoints **flows = list_flows(tally, &samples);
+    for (enum side side = 0; side < SIDES; side++) {
+        census_take(&finder->census, flows, samples, side == AS_DESTINATION,
+                    finder->kind == FLOW_CONVERSATION);
+        name_leaders(finder, tally, counts, samples, side, &top);
+    }
+    free(flows);
     return top;
 }

@@ -7,6 +7,12 @@
 #include "packet/filter.h"
 #include "packet/ip.h"
 
+void traffic_cover(struct traffic *traffic, nanos first, nanos last)
+{
+    traffic->first = MIN(traffic->first, first);
+    traffic->last = MAX(traffic->last, last);
+}
+
 void traffic_add(struct traffic *sum, const struct traffic *more)
 {
     sum->bytes += more->bytes;
@@ -14,8 +20,7 @@ void traffic_add(struct traffic *sum, const struct traffic *more)
     sum->non_ip += more->non_ip;
     sum->undecoded += more->undecoded;
     sum->filtered += more->filtered;
-    sum->first = MIN(sum->first, more->first);
-    sum->last = MAX(sum->last, more->last);
+    traffic_cover(sum, more->first, more->last);
     sum->snapped += more->snapped;
     sum->snap_length = MAX(sum->snap_length, more->snap_length);
     sum->tunnelled += more->tunnelled;
@@ -102,16 +107,17 @@ static void decode_frame(const struct flow_rules *rules, const struct frame *fra
     if (is_cut)
         note_if_snapped(frame, traffic);
     traffic->bytes += frame->wire;
-    traffic->first = MIN(traffic->first, frame->time);
-    traffic->last = MAX(traffic->last, frame->time);
+    if (rules->filter)
+        traffic_cover(traffic, frame->time, frame->time);
 }
 
 /*
  * The fast lane: address pairs from Ethernet frames with at most one VLAN tag. It does what
- * decode_frame would, up to the first frame of another kind, and returns how many it took.
+ * decode_frame would, times apart, up to the first frame of another kind. Returns how many it took.
  */
-static size_t decode_plain_frames(const struct frame *frames, size_t count,
-                                  struct flow_burst *flows, struct traffic *traffic)
+__attribute__((noinline)) static size_t decode_plain_frames(const struct frame *frames,
+                                                            size_t count, struct flow_burst *flows,
+                                                            struct traffic *traffic)
 {
     enum {
         ETHERNET_SIZE = 14,
@@ -122,42 +128,39 @@ static size_t decode_plain_frames(const struct frame *frames, size_t count,
     struct flow4 *ipv4 = flows->ipv4 + flows->ipv4_count;
     struct flow6 *ipv6 = flows->ipv6 + flows->ipv6_count;
     uint64_t bytes = traffic->bytes;
-    nanos first = traffic->first, last = traffic->last;
 
     const struct frame *frame = frames;
+#pragma GCC unroll 4
     for (; frame < frames + count; frame++) {
-        if (frame->link != LINK_ETHERNET ||
-            frame->captured < ETHERNET_SIZE + TAG_SIZE + IPV4_HEADER_SIZE)
+        if (UNLIKELY(frame->link != LINK_ETHERNET) ||
+            UNLIKELY(frame->captured < ETHERNET_SIZE + TAG_SIZE + IPV4_HEADER_SIZE))
             break;
         const uint8_t *ip = frame->data + ETHERNET_SIZE;
-        if (load16(ip - 2) == htobe16(ETHERTYPE_VLAN))
+        if (UNLIKELY(load16(ip - 2) == htobe16(ETHERTYPE_VLAN)))
             ip += TAG_SIZE;
 
-        uint16_t type = load16(ip - 2);
-        if (type == htobe16(ETHERTYPE_IPV4) && starts_ipv4(ip[0]))
+        /* The type and the first byte of the IP header, in one comparison. */
+        uint32_t lead = load_le32(ip - 3) >> 8;
+        if (LIKELY(lead == (0x45 << 16 | __builtin_bswap16(ETHERTYPE_IPV4))))
             memcpy(ipv4++, ip + IPV4_ADDRESSES, offsetof(struct flow4, transport));
-        else if (type == htobe16(ETHERTYPE_IPV6) && starts_ipv6(ip[0]) &&
+        else if (load_be16(ip - 2) == ETHERTYPE_IPV6 && starts_ipv6(ip[0]) &&
                  frame->captured >= ETHERNET_SIZE + TAG_SIZE + IPV6_HEADER_SIZE)
             memcpy(ipv6++, ip + IPV6_ADDRESSES, offsetof(struct flow6, transport));
         else
             break;
         bytes += frame->wire;
-        first = MIN(first, frame->time);
-        last = MAX(last, frame->time);
     }
 
     flows->ipv4_count = (size_t)(ipv4 - flows->ipv4);
     flows->ipv6_count = (size_t)(ipv6 - flows->ipv6);
     traffic->bytes = bytes;
-    traffic->first = first;
-    traffic->last = last;
     return (size_t)(frame - frames);
 }
 
 /* Looking into every packet would slow the fast lane, so a few stand for the burst. */
 static uint64_t estimate_tunnelled(const struct frame *frames, size_t count, size_t ip_packets)
 {
-    const size_t stride = 127; /* prime, so as not to fall in step with a pattern */
+    const size_t stride = 131; /* prime, so as not to fall in step with a pattern */
 
     size_t sampled = 0, tunnelled = 0;
     for (size_t i = 0; i < count; i += count < 32 ? 1 : stride) {

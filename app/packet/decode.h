@@ -39,9 +39,14 @@ static inline uint64_t traffic_packets(const struct traffic *traffic)
     return traffic->ip_packets + traffic->non_ip + traffic->undecoded;
 }
 
+/* Widens the times. */
+void traffic_cover(struct traffic *traffic, nanos first, nanos last);
 void traffic_add(struct traffic *sum, const struct traffic *more);
 
-/* Fills `flows` from at most BURST_MAX frames, and adds every frame to `traffic`. */
+/*
+ * Fills `flows` from at most BURST_MAX frames, and adds every frame to `traffic`. It covers their
+ * times only under a filter. Without one every frame counts, and the source knows the times.
+ */
 void decode_burst(const struct flow_rules *rules, const struct frame *frames, size_t count,
                   struct flow_burst *flows, struct traffic *traffic);
 

@@ -140,6 +140,7 @@ bool feed_next(struct feed *feed, struct chunk **own, struct slice *slice)
         .earliest = chunk->earliest,
         .latest = chunk->latest,
         .ends_chunk = input->next_frame == chunk->count,
+        .is_whole_chunk = input->next_frame - first == chunk->count,
         .is_from_pipe = input->capture->stream && stream_is_pipe(input->capture->stream),
         .is_starved = chunk->is_starved,
         .is_mid_record = input->capture->carried > 0,

@@ -11,8 +11,9 @@
 struct slice {
     const struct frame *frames;
     size_t count;
-    nanos earliest, latest; /* bounds, not always tight */
     bool ends_chunk;
+    bool is_whole_chunk;
+    nanos earliest, latest; /* in the chunk */
 
     bool is_from_pipe;
     bool is_starved;    /* the pipe is slower than its reader */

@@ -14,14 +14,17 @@
 #define RECORD_SIZE_MIN 16         /* of a record that holds a packet */
 #define RECORD_SIZE_MAX (16 * MIB) /* a longer one is damage */
 
+/* Each record's place depends on the one before, so the walk must not wait for the L2 cache. */
+#define PREFETCH_DISTANCE 1024
+
 /* How a pcapng interface's timestamps read. */
 struct interface {
     uint16_t link;
-    bool link_is_known;
     uint32_t snap_length;
     uint64_t ticks_per_second;
-    uint64_t nanos_per_tick; /* 0 if that is no whole number */
     int64_t offset_seconds;
+    uint64_t plain_ticks; /* below this, a timestamp times `nanos_per_tick` is the time; or 0 */
+    uint64_t nanos_per_tick;
 };
 
 /* What one piece of a capture passes on to the next. It starts zeroed. */
@@ -83,7 +86,7 @@ static inline uint32_t load_file32(const uint8_t *at, bool is_swapped)
 /* Whether `size` bytes are there; if not, notes that they are needed. */
 static inline bool walk_has(struct walk *walk, size_t size)
 {
-    if (size <= (size_t)(walk->end - walk->at))
+    if (LIKELY(size <= (size_t)(walk->end - walk->at)))
         return true;
     walk->needed = size;
     return false;

@@ -56,26 +56,30 @@ bool pcap_begin(struct format *format, struct walk *walk)
     return true;
 }
 
-/* Inlined once for each byte order. Returns false at a record that cannot be one. */
-static inline __attribute__((always_inline)) bool walk_records(struct format format,
-                                                               struct walk *walk, bool is_swapped)
+/* A packet may be empty, but then its record is not all zeros, or another file's header. */
+static bool is_empty_packet(const uint8_t *header)
 {
-    while (walk_has(walk, format.record_header_size)) {
+    return load32(header + 12) != 0 || (load64(header) != 0 && !is_pcap_magic(header));
+}
+
+/* Inlined so that the usual layout gets a loop of its own. Returns false at a bad record. */
+static ALWAYS_INLINE bool walk_records(struct format format, struct walk *walk, bool is_swapped,
+                                       size_t header_size)
+{
+    while (walk_has(walk, header_size)) {
         const uint8_t *header = walk->at;
+        __builtin_prefetch(header + PREFETCH_DISTANCE);
         uint32_t captured = load_file32(header + 8, is_swapped);
-        uint32_t wire = load_file32(header + 12, is_swapped);
-        /* A packet may be empty, but then its record is not all zeros or another file's start. */
-        if (captured > format.captured_max ||
-            (captured == 0 && wire == 0 && (load64(header) == 0 || is_pcap_magic(header))))
+        if (UNLIKELY(captured - 1 >= format.captured_max) && (captured || !is_empty_packet(header)))
             return false;
-        if (!walk_has(walk, format.record_header_size + captured))
+        if (!walk_has(walk, header_size + captured))
             break;
 
         nanos time = load_file32(header, is_swapped) * SECOND +
                      (nanos)load_file32(header + 4, is_swapped) * format.nanos_per_tick;
-        const uint8_t *data = header + format.record_header_size;
-        walk_emit(walk, (struct frame){data, time, captured, wire, format.link});
-        walk->at = data + captured;
+        uint32_t wire = load_file32(header + 12, is_swapped);
+        walk_emit(walk, (struct frame){header + header_size, time, captured, wire, format.link});
+        walk->at = header + header_size + captured;
     }
     return true;
 }
@@ -83,8 +87,10 @@ static inline __attribute__((always_inline)) bool walk_records(struct format for
 bool pcap_walk(struct format *format, struct walk *shared_walk)
 {
     struct walk walk = *shared_walk; /* a copy stays in registers */
-    bool is_sound = format->is_swapped ? walk_records(*format, &walk, true)
-                                       : walk_records(*format, &walk, false);
+    bool is_sound =
+        !format->is_swapped && format->record_header_size == 16
+            ? walk_records(*format, &walk, false, 16)
+            : walk_records(*format, &walk, format->is_swapped, format->record_header_size);
     if (walk.frames > shared_walk->frames && !link_is_known(format->link)) {
         format->has_unknown_link = true;
         format->unknown_link = format->link;

@@ -11,6 +11,7 @@ enum block_type {
 
 #define BYTE_ORDER_MAGIC 0x1a2b3c4d
 #define BLOCK_SIZE_MIN 12 /* the type, and the length before and after the body */
+#define PACKET_HEADER_SIZE 20
 #define INTERFACES_MAX 65536
 
 /* The readers of a block's body return what is wrong with it, or NULL. */
@@ -54,7 +55,6 @@ static bool set_resolution(struct interface *interface, uint8_t resolution)
         if (__builtin_mul_overflow(ticks, resolution & 0x80 ? 2 : 10, &ticks))
             return false;
     interface->ticks_per_second = ticks;
-    interface->nanos_per_tick = SECOND % ticks == 0 ? SECOND / ticks : 0;
     return true;
 }
 
@@ -90,34 +90,33 @@ static const char *read_interface(struct format *format, struct body body)
         return "a section has more than 65,536 interfaces";
 
     struct interface interface = {.link = field16(body, 0), .snap_length = field32(body, 4)};
-    interface.link_is_known = link_is_known(interface.link);
     set_resolution(&interface, 6);
     const char *damage = read_interface_options(&interface, body);
     if (damage)
         return damage;
 
-    format->has_known_link |= interface.link_is_known;
+    bool is_known = link_is_known(interface.link);
+    if (is_known && interface.offset_seconds == 0 && SECOND % interface.ticks_per_second == 0) {
+        interface.nanos_per_tick = SECOND / interface.ticks_per_second;
+        interface.plain_ticks = TIME_MAX / interface.nanos_per_tick;
+    }
+    format->has_known_link |= is_known;
     format->interfaces = grow(format->interfaces, format->interface_count, sizeof interface);
     format->interfaces[format->interface_count++] = interface;
     return NULL;
 }
 
-static inline nanos time_of(const struct interface *interface, uint64_t ticks)
+static nanos time_of(const struct interface *interface, uint64_t ticks)
 {
-    nanos usual;
-    if (interface->nanos_per_tick && !interface->offset_seconds &&
-        !__builtin_mul_overflow(ticks, interface->nanos_per_tick, &usual))
-        return MIN(usual, TIME_MAX);
-
     __int128_t time = (__int128_t)ticks * SECOND / interface->ticks_per_second +
                       (__int128_t)interface->offset_seconds * SECOND;
     return (nanos)MIN(MAX(time, 0), TIME_MAX);
 }
 
-static inline void emit(struct format *format, const struct interface *interface, struct walk *walk,
-                        struct frame frame)
+static void emit(struct format *format, const struct interface *interface, struct walk *walk,
+                 struct frame frame)
 {
-    if (!interface->link_is_known) {
+    if (!link_is_known(interface->link)) {
         format->has_unknown_link = true;
         format->unknown_link = interface->link;
     }
@@ -126,12 +125,10 @@ static inline void emit(struct format *format, const struct interface *interface
 }
 
 /* The enhanced and the obsolete block differ only in the width of the interface's number. */
-static inline const char *read_packet(struct format *format, struct walk *walk, struct body body,
-                                      bool is_obsolete)
+static const char *read_packet(struct format *format, struct walk *walk, struct body body,
+                               bool is_obsolete)
 {
-    const size_t header_size = 20;
-
-    if (body.size < header_size || field32(body, 12) > body.size - header_size)
+    if (body.size < PACKET_HEADER_SIZE || field32(body, 12) > body.size - PACKET_HEADER_SIZE)
         return "a packet runs past its block";
     uint32_t number = is_obsolete ? field16(body, 0) : field32(body, 0);
     if (number >= format->interface_count)
@@ -140,7 +137,7 @@ static inline const char *read_packet(struct format *format, struct walk *walk, 
     const struct interface *interface = &format->interfaces[number];
     format->last_time = time_of(interface, (uint64_t)field32(body, 4) << 32 | field32(body, 8));
     emit(format, interface, walk,
-         (struct frame){.data = body.at + header_size,
+         (struct frame){.data = body.at + PACKET_HEADER_SIZE,
                         .time = format->last_time,
                         .captured = field32(body, 12),
                         .wire = field32(body, 16)});
@@ -148,8 +145,7 @@ static inline const char *read_packet(struct format *format, struct walk *walk, 
 }
 
 /* It has no timestamp, so it takes the one before it. */
-static inline const char *read_simple_packet(struct format *format, struct walk *walk,
-                                             struct body body)
+static const char *read_simple_packet(struct format *format, struct walk *walk, struct body body)
 {
     if (body.size < 4)
         return "a packet runs past its block";
@@ -166,53 +162,95 @@ static inline const char *read_simple_packet(struct format *format, struct walk 
     return NULL;
 }
 
-static inline const char *read_block(struct format *format, struct walk *walk, uint32_t type,
-                                     struct body body)
+static const char *read_body(struct format *format, struct walk *walk, uint32_t type,
+                             struct body body)
 {
-    if (type == ENHANCED_PACKET || type == OBSOLETE_PACKET)
+    switch (type) {
+    case ENHANCED_PACKET:
+    case OBSOLETE_PACKET:
         return read_packet(format, walk, body, type == OBSOLETE_PACKET);
-    if (type == SIMPLE_PACKET)
+    case SIMPLE_PACKET:
         return read_simple_packet(format, walk, body);
-    if (type == INTERFACE_DESCRIPTION)
+    case INTERFACE_DESCRIPTION:
         return read_interface(format, body);
-    return type == SECTION_HEADER ? read_section_header(format, body) : NULL;
+    case SECTION_HEADER:
+        return read_section_header(format, body);
+    default:
+        return NULL;
+    }
 }
 
-static inline const char *walk_blocks(struct format *format, struct walk *walk)
+static const char *read_block_size(struct format *format, const uint8_t *block, size_t *size)
 {
-    while (walk_has(walk, BLOCK_SIZE_MIN)) {
-        const uint8_t *block = walk->at;
-        if (is_pcapng_magic(block)) {
-            format->is_swapped = load32(block + 8) != BYTE_ORDER_MAGIC;
-            if (load_file32(block + 8, format->is_swapped) != BYTE_ORDER_MAGIC)
-                return "a section header has no byte order";
-        }
-
-        bool is_swapped = format->is_swapped;
-        size_t size = load_file32(block + 4, is_swapped);
-        if (size < BLOCK_SIZE_MIN || size > RECORD_SIZE_MAX || size % 4 != 0)
-            return "a block has an absurd length";
-        if (!walk_has(walk, size))
-            break;
-        if (load32(block + size - 4) != load32(block + 4))
-            return "a block's two lengths differ";
-
-        struct body body = {block + 8, size - BLOCK_SIZE_MIN, is_swapped};
-        const char *damage = read_block(format, walk, load_file32(block, is_swapped), body);
-        if (damage)
-            return damage;
-        walk->at += size;
+    if (is_pcapng_magic(block)) {
+        format->is_swapped = load32(block + 8) != BYTE_ORDER_MAGIC;
+        if (load_file32(block + 8, format->is_swapped) != BYTE_ORDER_MAGIC)
+            return "a section header has no byte order";
     }
+    *size = load_file32(block + 4, format->is_swapped);
+    if (*size < BLOCK_SIZE_MIN || *size > RECORD_SIZE_MAX || *size % 4 != 0)
+        return "a block has an absurd length";
     return NULL;
 }
 
-bool pcapng_walk(struct format *format, struct walk *shared_walk)
+/* Any block. Returns false if it is incomplete or damaged. */
+static bool read_block(struct format *format, struct walk *walk)
 {
+    const uint8_t *block = walk->at;
+    size_t size;
+    if (!walk_has(walk, BLOCK_SIZE_MIN) || (walk->damage = read_block_size(format, block, &size)) ||
+        !walk_has(walk, size))
+        return false;
+
+    struct body body = {block + 8, size - BLOCK_SIZE_MIN, format->is_swapped};
+    walk->damage = load32(block + size - 4) != load32(block + 4)
+                       ? "a block's two lengths differ"
+                       : read_body(format, walk, load_file32(block, format->is_swapped), body);
+    if (!walk->damage)
+        walk->at += size;
+    return !walk->damage;
+}
+
+/*
+ * The fast lane: sound enhanced packet blocks in this machine's byte order, from interfaces with a
+ * plain clock. It does what read_block would, and stops at the first block of another kind.
+ */
+static void read_plain_packets(struct format *format, struct walk *shared_walk)
+{
+    const size_t overhead = BLOCK_SIZE_MIN + PACKET_HEADER_SIZE;
+    const struct interface *interfaces = format->interfaces;
+    const size_t interface_count = format->is_swapped ? 0 : format->interface_count;
     struct walk walk = *shared_walk; /* a copy stays in registers */
-    walk.damage = walk_blocks(format, &walk);
-    bool is_another_file = walk.damage && is_pcap_magic(walk.at);
-    if (is_another_file)
-        walk.damage = NULL;
+
+    while (LIKELY((size_t)(walk.end - walk.at) >= overhead)) {
+        const uint8_t *block = walk.at;
+        __builtin_prefetch(block + PREFETCH_DISTANCE);
+        uint32_t size = load32(block + 4), number = load32(block + 8),
+                 captured = load32(block + 20);
+        uint64_t ticks = (uint64_t)load32(block + 12) << 32 | load32(block + 16);
+        if (UNLIKELY(load32(block) != ENHANCED_PACKET || size > (size_t)(walk.end - block) ||
+                     size % 4 || captured + overhead > size || load32(block + size - 4) != size ||
+                     number >= interface_count || ticks >= interfaces[number].plain_ticks))
+            break;
+
+        nanos time = (nanos)(ticks * interfaces[number].nanos_per_tick);
+        walk_emit(&walk, (struct frame){block + 8 + PACKET_HEADER_SIZE, time, captured,
+                                        load32(block + 24), interfaces[number].link});
+        walk.at += size;
+    }
+    if (walk.frames > shared_walk->frames)
+        format->last_time = walk.frames[-1].time;
     *shared_walk = walk;
+}
+
+bool pcapng_walk(struct format *format, struct walk *walk)
+{
+    do
+        read_plain_packets(format, walk);
+    while (read_block(format, walk));
+
+    bool is_another_file = walk->damage && is_pcap_magic(walk->at);
+    if (is_another_file)
+        walk->damage = NULL;
     return is_another_file;
 }

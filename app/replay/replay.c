@@ -66,15 +66,21 @@ static void close_ending_by(struct replay *replay, nanos time)
         close_earliest(replay);
 }
 
-/* How many frames, from the first on, are in [from, to). */
-static size_t run_length(const struct slice *slice, size_t first, nanos from, nanos to)
+/* The frames, from the first on, that are in [from, to). */
+static struct run find_run(const struct slice *slice, size_t first, nanos from, nanos to)
 {
-    if (slice->earliest >= from && slice->latest < to)
-        return slice->count - first;
-    size_t end = first;
-    while (end < slice->count && slice->frames[end].time >= from && slice->frames[end].time < to)
-        end++;
-    return end - first;
+    if (slice->is_whole_chunk && slice->earliest >= from && slice->latest < to)
+        return (struct run){NULL, slice->frames, slice->count, slice->earliest, slice->latest};
+
+    struct run run = {.frames = slice->frames + first, .earliest = NEVER};
+    for (; first + run.count < slice->count; run.count++) {
+        nanos time = run.frames[run.count].time;
+        if (time < from || time >= to)
+            break;
+        run.earliest = MIN(run.earliest, time);
+        run.latest = MAX(run.latest, time);
+    }
+    return run;
 }
 
 static void assign_to_intervals(struct replay *replay, struct worker *worker,
@@ -82,22 +88,21 @@ static void assign_to_intervals(struct replay *replay, struct worker *worker,
 {
     const struct replay_settings *settings = replay->settings;
 
-    for (size_t first = 0, count; first < slice->count; first += count) {
+    for (size_t first = 0; first < slice->count;) {
         nanos time = slice->frames[first].time;
         if (time < settings->from || time >= settings->to) {
-            count = 1;
+            first++;
             continue;
         }
         nanos start = align_down(time, settings->interval);
-        count = run_length(slice, first, MAX(start, settings->from),
-                           MIN(start + settings->interval, settings->to));
-
-        struct slot *slot;
-        while (!(slot = calendar_slot(replay->calendar, start))) {
+        struct run run = find_run(slice, first, MAX(start, settings->from),
+                                  MIN(start + settings->interval, settings->to));
+        while (!(run.slot = calendar_slot(replay->calendar, start))) {
             count_now(worker);
             close_earliest(replay);
         }
-        worker_assign(worker, slot, slice->frames + first, count);
+        worker_assign(worker, run);
+        first += run.count;
     }
 }
 

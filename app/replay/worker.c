@@ -6,12 +6,6 @@
 /* For fewer frames than this, waiting for a tally costs less than merging another one later. */
 #define LONG_RUN 128
 
-struct run {
-    struct slot *slot;
-    const struct frame *frames;
-    size_t count;
-};
-
 struct worker {
     pthread_mutex_t busy;
     const struct method *method;
@@ -42,12 +36,11 @@ void worker_free(struct worker *worker)
     free(worker);
 }
 
-void worker_assign(struct worker *worker, struct slot *slot, const struct frame *frames,
-                   size_t count)
+void worker_assign(struct worker *worker, struct run run)
 {
     if (worker->run_count == worker->run_capacity)
         worker->runs = grow(worker->runs, worker->run_capacity++, sizeof *worker->runs);
-    worker->runs[worker->run_count++] = (struct run){slot, frames, count};
+    worker->runs[worker->run_count++] = run;
 }
 
 static void hand_in_aside(struct worker *worker)
@@ -62,6 +55,13 @@ static void hand_in_aside(struct worker *worker)
     worker->aside_for = NULL;
 }
 
+static void count_into(struct worker *worker, const struct run *run, struct tally *tally)
+{
+    count_frames(worker->counter, run->frames, run->count, tally);
+    if (!worker->method->rules.filter)
+        traffic_cover(&tally->traffic, run->earliest, run->latest);
+}
+
 static void count_run(struct worker *worker, const struct run *run)
 {
     struct slot *slot = run->slot;
@@ -69,7 +69,7 @@ static void count_run(struct worker *worker, const struct run *run)
     if (slot != worker->aside_for) {
         if ((run->count < LONG_RUN ? pthread_mutex_lock : pthread_mutex_trylock)(&slot->lock) ==
             0) {
-            count_frames(worker->counter, run->frames, run->count, slot->tally);
+            count_into(worker, run, slot->tally);
             pthread_mutex_unlock(&slot->lock);
             return;
         }
@@ -78,7 +78,7 @@ static void count_run(struct worker *worker, const struct run *run)
             worker->aside = tally_new(worker->method);
         worker->aside_for = slot;
     }
-    count_frames(worker->counter, run->frames, run->count, worker->aside);
+    count_into(worker, run, worker->aside);
 }
 
 void worker_begin(struct worker *worker)

@@ -4,14 +4,20 @@
 
 #include "replay/calendar.h"
 
+struct run {
+    struct slot *slot;
+    const struct frame *frames;
+    size_t count;
+    nanos earliest, latest;
+};
+
 struct worker;
 
 struct worker *worker_new(const struct method *method);
 void worker_free(struct worker *worker);
 
 /* Notes frames to count. They and the slot must last until worker_count has returned. */
-void worker_assign(struct worker *worker, struct slot *slot, const struct frame *frames,
-                   size_t count);
+void worker_assign(struct worker *worker, struct run run);
 
 /* From worker_begin until worker_count returns, worker_settle waits. Call both on one thread. */
 void worker_begin(struct worker *worker);
