@@ -23,6 +23,9 @@ add_project_arguments(
   ),
   language: 'c',
 )
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 libm = cc.find_library('m')
 
 subdir('hll')
@@ -30,4 +33,5 @@ subdir('app')
 
 hllmon = executable('hllmon', cli_sources, dependencies: [app_dep, live_dep], install: true)
 
+subdir('tests')
 subdir('bench')

@@ -44,7 +44,8 @@ struct short_text duration_text(nanos duration)
 {
     struct short_text out;
     if (duration < SECOND) {
-        snprintf(out.text, sizeof out.text, "%.3gms", (double)duration / MILLISECOND);
+        duration = align_down(duration, duration < MILLISECOND ? MICROSECOND : MILLISECOND);
+        snprintf(out.text, sizeof out.text, "%gms", (double)duration / MILLISECOND);
     } else if (duration < MINUTE) {
         snprintf(out.text, sizeof out.text, "%.5gs", to_seconds(align_down(duration, MILLISECOND)));
     } else {

@@ -1,11 +1,12 @@
 #include "live/health.h"
 
+/* Drops are sustained if so many of the last 16 rows had some. */
 #define SUSTAINED_ROWS 3
 #define REMINDER_PERIOD HOUR
 
 struct watch {
     bool was_down_in_row;
-    unsigned rows_with_drops; /* in a row */
+    uint16_t rows_with_drops; /* a bit for each */
     nanos next_reminder;
 };
 
@@ -55,8 +56,9 @@ void health_check_links(struct health *health)
 
 static void mind_drops(struct watch *watch, const struct port *port, uint64_t drops)
 {
-    watch->rows_with_drops = drops ? watch->rows_with_drops + 1 : 0;
-    if (watch->rows_with_drops < SUSTAINED_ROWS || steady_clock() < watch->next_reminder)
+    watch->rows_with_drops = (uint16_t)(watch->rows_with_drops << 1 | (drops > 0));
+    if (__builtin_popcount(watch->rows_with_drops) < SUSTAINED_ROWS ||
+        steady_clock() < watch->next_reminder)
         return;
     watch->next_reminder = steady_clock() + REMINDER_PERIOD;
     say("%s keeps dropping packets, so the counts are too low: %s", port->name, port->remedy);

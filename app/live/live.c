@@ -37,8 +37,7 @@ static void announce(const struct live *live, const struct ports *ports)
     size_t cores = crew_size(live->crew);
     say("%zu polling core%s; a row every %s, the first in %s, at %s UTC", cores,
         cores == 1 ? "" : "s", duration_text(live->schedule.interval).text,
-        duration_text(align_down(wait, MILLISECOND)).text,
-        plain_time_text(now.wall + wait, 0).text);
+        duration_text(wait).text, plain_time_text(now.wall + wait, 0).text);
 }
 
 static struct cut wait_for_cut(struct live *live, bool must_stop)

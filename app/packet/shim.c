@@ -1,4 +1,6 @@
 /* Ethernet, and the tags, labels and framings that stand between a link header and IP. */
+#include <sys/param.h>
+
 #include "base/bytes.h"
 #include "packet/layer.h"
 
@@ -147,7 +149,7 @@ enum layer step_llc(struct cursor *cursor)
 /* Whether an IP packet that starts here would end where the frame does, padding aside. */
 static bool fits_as_ip(const struct cursor *cursor)
 {
-    const size_t most_padding = 64;
+    const size_t padded_size = 46, checksum_size = 4;
 
     const uint8_t *header = peek(cursor, 6);
     if (!header)
@@ -155,7 +157,7 @@ static bool fits_as_ip(const struct cursor *cursor)
     size_t length = header[0] >> 4 == 4 ? load_be16(header + 2) : 40 + load_be16(header + 4);
     size_t room = cursor->left + cursor->uncaptured;
     bool is_sound = header[0] >> 4 == 6 || ((header[0] & 0x0f) >= 5 && length >= 20);
-    return is_sound && length <= room && room - length < most_padding;
+    return is_sound && length <= room && room <= MAX(length, padded_size) + checksum_size;
 }
 
 static bool looks_like_ethernet(const struct cursor *cursor)

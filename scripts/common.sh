@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# What the scripts share: the Debian packages that each job needs, installing them, and building.
+# shellcheck disable=SC2034 # the scripts that source this file use the lists
+
+BUILD_PACKAGES=(
+    gcc libc6-dev meson ninja-build pkg-config libdpdk-dev libpcap-dev libssl-dev libinih-dev
+    libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev
+    librte-mempool-ring23 librte-net-pcap23 librte-net-af-packet23
+)
+TEST_PACKAGES=(
+    libcunit1-dev python3-pytest iproute2 util-linux mount time gzip zstd xz-utils bzip2 lz4
+)
+FUZZ_PACKAGES=(clang libclang-rt-dev)
+LINT_PACKAGES=(git clang-format clang-tidy shellcheck flake8 mypy)
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Messages go to standard error, which leaves standard output to hllmon.
+install_missing() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian, so install the equivalents of these yourself: $*" >&2
+        return
+    fi
+    local package missing=()
+    for package in "$@"; do
+        if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
+            missing+=("$package")
+        fi
+    done
+    ((${#missing[@]})) || return 0
+
+    echo "Installing: ${missing[*]}" >&2
+    # One unreachable source in the list should not stop the rest.
+    as_root apt-get update -qq >&2 </dev/null || true
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2 </dev/null
+}
+
+# Builds quietly, and shows the output only if that fails: build FOLDER [MESON OPTIONS]
+build() {
+    local folder=$1 log
+    shift
+    if [[ ! -e $folder/build.ninja ]]; then
+        echo "Building in $folder" >&2
+        log=$(meson setup "$folder" "$(dirname "${BASH_SOURCE[0]}")/.." "$@" 2>&1) ||
+            { echo "$log" >&2 && return 1; }
+    fi
+    log=$(ninja -C "$folder" 2>&1 </dev/null) || { echo "$log" >&2 && return 1; }
+}

@@ -1,0 +1,29 @@
+"""Writes starting inputs for the fuzz targets, from the system tests' own: seeds.py FOLDER"""
+
+import struct
+import sys
+from pathlib import Path
+
+sys.path[:0] = [str(Path(__file__).parents[2] / name) for name in ("pcaps", "tests/system")]
+
+import captures  # noqa: E402
+import wrappings  # noqa: E402
+from frames import ethernet, ip  # noqa: E402
+
+
+def write(target, inputs):
+    folder = Path(sys.argv[1]) / target
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, content in enumerate(inputs):
+        (folder / f"seed{number}").write_bytes(content)
+
+
+PACKETS = [ip("192.0.2.1", "192.0.2.2"), ip("2001:db8::1", "2001:db8::2")]
+FEW = captures.flows(3)
+
+write("decoder", [struct.pack("!BH", 2, link) + wrap(packet)
+                  for link, wrap in wrappings.LINKS.values() for packet in PACKETS]
+      + [b"\x04\x00\x01" + ethernet(wrap(packet))
+         for wrap in wrappings.TUNNELS.values() for packet in PACKETS])
+write("reader", [build(FEW) for build in captures.CONTAINERS.values()]
+      + [captures.compress(tool, captures.pcap(FEW)) for tool in captures.COMPRESSORS])

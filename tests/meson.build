@@ -1,0 +1,58 @@
+# A suite whose tool is missing is reported as skipped, with the reason.
+sh = find_program('sh')
+skip = ['-c', 'echo "skipped: $0 is not installed; scripts/test installs it"; exit 77']
+
+cunit = dependency('cunit', required: false)
+foreach name : ['core', 'hash', 'reader', 'schedule', 'sketch', 'text']
+  if cunit.found()
+    program = executable(
+      'test_' + name,
+      'unit/test_@0@.c'.format(name),
+      'unit/main.c',
+      dependencies: [app_dep, live_dep, cunit],
+      build_by_default: false,
+    )
+    test(name, program, suite: 'unit', timeout: 300)
+  else
+    test(name, sh, args: [skip, 'CUnit'], suite: 'unit')
+  endif
+endforeach
+
+clock_shim = shared_module(
+  'clock_shim',
+  'system/clock_shim.c',
+  name_prefix: '',
+  override_options: 'b_sanitize=none',
+  build_by_default: false,
+)
+
+pytest = find_program('pytest-3', 'pytest', required: false)
+selection = get_option('b_sanitize') == 'none' ? [] : ['-m', 'not memory']
+foreach name : ['decoding', 'interfaces', 'live', 'options', 'outputs', 'reading', 'time']
+  if pytest.found()
+    test(
+      name,
+      pytest,
+      args: [selection, files('system/test_@0@.py'.format(name))],
+      env: {'HLLMON_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+      depends: [hllmon, clock_shim],
+      suite: 'system',
+      timeout: 600,
+      # Polling cores want the CPUs to themselves.
+      is_parallel: name not in ['interfaces', 'live'],
+    )
+  else
+    test(name, sh, args: [skip, 'pytest'], suite: 'system')
+  endif
+endforeach
+
+if get_option('fuzz')
+  foreach name : ['decoder', 'reader']
+    executable(
+      'fuzz_' + name,
+      'fuzz/fuzz_@0@.c'.format(name),
+      dependencies: app_dep,
+      link_args: '-fsanitize=fuzzer',
+    )
+  endforeach
+endif

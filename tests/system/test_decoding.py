@@ -1,0 +1,131 @@
+"""What counts as a flow, in whatever it is wrapped."""
+
+import pytest
+from captures import T0
+from frames import ARP, ICMP, TCP, ethernet, ip, pcap, tcp, udp
+from program import pick, refusal, replay, write
+from wrappings import LINKS, OUTER, TUNNELS, wifi, x
+
+A, B = "192.0.2.1", "192.0.2.2"
+A6, B6 = "2001:db8::1", "2001:db8::2"
+
+
+def count(frames, *options, link=1, snap=262144):
+    return replay(write("a.pcap", pcap([(T0, frame) for frame in frames], link, snap)), *options)
+
+
+def hosts(total, side="top_sources"):
+    return [host["address"] for host in total[side]]
+
+
+@pytest.mark.parametrize("name", LINKS)
+def test_link_types_and_shims(name):
+    link, wrap = LINKS[name]
+    frames = [wrap(ip(A, B)), wrap(ip(A6, B6))]
+    total = count(frames, "--filter", "udp port 9", link=link).total
+    assert (hosts(total), hosts(total, "top_destinations")) == ([A, A6], [B, B6])
+
+    # Cut anywhere, a frame counts for its true flow or for none.
+    cuts = [frames[0][:length] for length in range(len(frames[0]))]
+    total = count(cuts, link=link).total
+    assert pick(total, "ip_packets", "flows") == (len(udp()), 1) and hosts(total) == [A]
+
+
+@pytest.mark.parametrize("name", TUNNELS)
+def test_tunnels(name):
+    frames = [ethernet(TUNNELS[name](packet)) for packet in (ip(A, B), ip(A6, B6))]
+    inner = count(frames, "--tunnels", "inner", "--filter", "udp port 9")
+    assert hosts(inner.total) == [A, A6] and inner.err == ""
+    outer = count(frames)
+    assert outer.total["flows"] == 1 and outer.err.count("--tunnels inner") == 1
+
+
+def test_a_few_tunnels_get_no_advice():
+    frames = [ethernet(TUNNELS["VXLAN"](ip(A, B)))] + [ethernet(ip(A, B))] * 9
+    assert count(frames * 300).err == ""
+
+
+def test_tunnels_open_to_a_depth_of_eight():
+    packet = ip(1, 1)
+    for depth in range(2, 11):
+        packet = ip(depth, depth, packet, 4)
+    assert hosts(count([ethernet(packet)], "--tunnels", "inner").total) == ["0.0.0.2"]
+
+
+VXLAN = x("08000000 00000100") + ethernet(ip(A, B))
+
+
+@pytest.mark.parametrize("packet, source", [
+    (ip(*OUTER, udp(1, 4789, VXLAN), fragment=0x2000), A),
+    (ip(*OUTER, udp(1, 4789, VXLAN), fragment=0x0010), OUTER[0]),
+    (ip(*OUTER, udp(4789, 1, VXLAN)), OUTER[0]),
+    (ip(*OUTER, udp(1, 4789, VXLAN[:30])), OUTER[0]),
+    (ip(*OUTER, udp(1, 4789, VXLAN[:8] + ethernet(bytes(28), ARP))), OUTER[0]),
+    (ip(*OUTER, x("0303 0000 00000000") + ip(A, B), ICMP), OUTER[0]),
+    (ip(*OUTER, b"", 4) + ip(A, B), OUTER[0]),
+], ids=["first fragment", "later fragment", "source port", "cut", "ARP", "ICMP", "padding"])
+def test_what_is_opened(packet, source):
+    assert hosts(count([ethernet(packet)], "--tunnels", "inner").total) == [source]
+
+
+def test_malformed_and_odd_headers():
+    good = ip(A, B)
+    malformed = [ethernet(b"\x44" + good[1:]), ethernet(b"\x55" + good[1:]),
+                 ethernet(ip(A6, B6), 0x0800), ethernet(good + bytes(20), 0x86DD), b""]
+    odd = [good[:2] + x("0000") + good[4:], good[:2] + x("ffff") + good[4:], b"\x4f" + good[1:]]
+    total = count(malformed + [ethernet(packet) for packet in odd]).total
+    assert pick(total, "undecoded", "ip_packets", "flows") == (5, 3, 1)
+
+
+def test_encrypted_frames_are_not_ip():
+    assert count([wifi(ip(A, B), "0841")], link=105).total["non_ip"] == 1
+    macsec = ethernet(x("0c 00 00000001 0800") + ip(A, B), 0x88E5)
+    assert count([macsec]).total["non_ip"] == 1
+
+
+def test_the_families_never_share_a_flow():
+    lookalikes = [ip(A, B), ip("::ffff:" + A, "::ffff:" + B), ip("c000:201::", "c000:202::")]
+    assert pick(count(map(ethernet, lookalikes)).total, "flows", "sources") == (3, 3)
+
+
+@pytest.mark.parametrize("ends", [(A, B), (A6, B6)])
+@pytest.mark.parametrize("exact", [[], ["--exact"]])
+def test_flow_kinds(ends, exact):
+    packets = [ip(*ends, udp(1, 2)), ip(*ends, udp(1, 3)), ip(*ends, tcp(1, 2), TCP),
+               ip(*ends, x("0800 1111"), ICMP), ip(*ends, x("0800 2222"), ICMP)] * 100
+    frames = [ethernet(packet) for packet in packets + [ip(*ends[::-1], udp(2, 1))]]
+    for kind, flows in ("pair", 2), ("conversation", 1), ("five-tuple", 5):
+        total = count(frames, "--flow", kind, *exact).total
+        assert pick(total, "flows", "sources", "destinations") == (flows, 2, 2)
+
+
+def test_later_fragments_show_no_ports():
+    packets = [ip(A, B, udp(port, port), fragment=0x00B9) for port in (1, 2)]
+    packets += [ip(A6, B6, x("1100 05c8 00000001") + udp(port, port), 44) for port in (1, 2)]
+    assert count(map(ethernet, packets), "--flow", "five-tuple").total["flows"] == 2
+
+
+def test_filtered_packets_are_in_no_other_count():
+    packets = [(T0, ethernet(bytes(28), ARP)), (T0 + 20 * 10**9, ethernet(ip(B, A))),
+               (T0 + 21 * 10**9, ethernet(ip(A, B))), (T0 + 22 * 10**9, ethernet(ip(B, A)))]
+    result = replay(write("a.pcap", pcap(packets)), "--filter", f"src host {A}")
+    assert pick(result.total, "packets", "filtered", "bytes", "non_ip") == (1, 3, 42, 0)
+    assert result.total["start"] == result.total["end"] == "2023-11-14T22:14:21Z"
+    assert len(result.rows) == 1
+
+
+@pytest.mark.parametrize("expression, cause", [
+    ("vlan 5", "link-layer"), ("ip and (ether[0]&1=1)", "link-layer"), ("not arp", "link-layer"),
+    ("mpls", "link-layer"), ("port 53 and", "syntax"),
+])
+def test_bad_filters(expression, cause):
+    assert cause in refusal(2, "replay", "a.pcap", "--filter", expression)
+
+
+@pytest.mark.parametrize("snap, options", [
+    (33, []), (36, ["--flow", "five-tuple"]), (70, ["--tunnels", "inner"]),
+])
+def test_a_short_snap_length_is_named(snap, options):
+    frames = [ethernet(TUNNELS["VXLAN"](ip(A, B, udp(payload=bytes(99)))))]
+    assert f"snap length of {snap} bytes" in count(frames, *options, snap=snap).err
+    assert "snap length" not in count(frames, *options, snap=96).err

@@ -1,0 +1,131 @@
+"""Kernel interfaces, and `hllmon ports`."""
+
+import fcntl
+import os
+import socket
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+from frames import TCP, ethernet, ip, tcp
+from network import LOOPBACK, frames, ip_link, packet, send
+from program import command, pick, refusal, wait_for, write
+
+
+def test_both_directions_and_fragments(veth, live):
+    running = live("tap0")
+    veth.send(frames(0, 3))
+    send("tap0", frames(3, 4))
+    veth.send([ethernet(ip(LOOPBACK + 99, LOOPBACK, bytes(32), fragment=0x0010))])
+    assert pick(running.stop().total, "packets", "flows") == (8, 8)
+
+
+def test_loopback_counts_once_and_the_host_keeps_its_traffic(namespace, live):
+    with socket.socket(type=socket.SOCK_DGRAM) as host:
+        host.bind(("127.0.0.1", 0))
+        running = live("lo")
+        running.freeze()
+        for _ in range(200_000):
+            host.sendto(b"hello", host.getsockname())
+            assert host.recv(9) == b"hello"
+    running.thaw()
+    total = running.stop().total
+    assert total["packets"] + total["dropped"] == 200_000 and total["flows"] == 1
+
+
+def test_a_tun_interface(namespace, live):
+    if not os.access("/dev/net/tun", os.W_OK):
+        pytest.skip("/dev/net/tun is not open to this user")
+    with open("/dev/net/tun", "wb", buffering=0) as tun:
+        fcntl.ioctl(tun, 0x400454CA, struct.pack("16sH22x", b"tun0", 0x1001))  # TUNSETIFF
+        ip_link("set", "tun0", "up")
+        running = live("tun0")
+        for flow in range(5):
+            tun.write(packet(flow))
+        assert pick(running.stop().total, "ip_packets", "flows") == (5, 5)
+
+
+def test_an_offloaded_frame_counts_all_its_bytes(veth, live):
+    running = live("tap0")
+    frame = ethernet(ip(LOOPBACK + 1, LOOPBACK, tcp(1, 2, payload=bytes(40_000)), TCP))
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as sender:
+        sender.setsockopt(263, 15, 1)  # SOL_PACKET, PACKET_VNET_HDR
+        sender.bind((veth.name, 0))
+        sender.send(struct.pack("=BBHHHH", 1, 1, 54, 1400, 34, 16) + frame)
+    assert pick(running.stop().total, "bytes", "flows") == (len(frame), 1)
+
+
+@pytest.mark.parametrize("port, outage, repair", [
+    ("tap0", "set tap0peer down", "set tap0peer up"),
+    ("tap0", "set tap0 down", "set tap0 up"),
+    ("tap0", "delete tap0", None),
+    ("net_pcap0,rx_iface_in=tap0", "set tap0peer down", "set tap0peer up"),
+])
+def test_an_outage_is_reported_and_counting_resumes(veth, live, port, outage, repair):
+    running = live(port)
+    veth.send(frames(0, 5))
+    running.wait_for_packets(5)
+    ip_link(*outage.split())
+    wait_for(lambda: "the link is down" in running.so_far.err)
+    running.wait_for_rows(2)
+    assert running.so_far.rows[-1]["links_down"] == 1
+
+    ip_link(*repair.split()) if repair else veth.create()
+    wait_for(lambda: "counting resumes" in running.so_far.err)
+    running.wait_for_rows(2)
+    veth.send(frames(5, 5))
+    running.wait_for_packets(10)
+    result = running.stop()
+    assert result.total["flows"] == 10 and result.rows[-1]["links_down"] == 0
+
+
+def test_an_interface_that_is_down_gets_its_command(veth):
+    ip_link("set", "tap0", "down")
+    assert "ip link set tap0 up" in refusal(1, "live", "tap0")
+
+
+def test_missing_permission_is_named(veth):
+    done = subprocess.run(["setpriv", "--bounding-set=-net_raw", *command("live", "tap0")],
+                          capture_output=True, text=True)
+    assert done.returncode == 1 and "permission to capture" in done.stderr
+
+
+def with_pci_devices(devices, *arguments):
+    """Runs hllmon where sysfs shows these made-up devices alone: {address: (driver, interface)}."""
+    for address, (driver, interface) in devices.items():
+        folder = Path("devices") / address
+        if not folder.exists():
+            write(folder / "class", b"0x020000\n")
+            write(folder / "numa_node", b"1\n")
+            (folder / "driver").symlink_to(f"../drivers/{driver}")
+            (folder / "net" / interface).mkdir(parents=True)
+    script = 'mount --bind devices /sys/bus/pci/devices && exec "$@"'
+    return subprocess.run(["unshare", "-m", "sh", "-c", script, "-", *command(*arguments)],
+                          capture_output=True, text=True)
+
+
+def test_ports_names_what_is_missing(veth):
+    devices = {"0000:3b:00.0": ("ixgbe", "tap0")}
+    out = with_pci_devices(devices, "ports").stdout
+    assert ["tap0", "veth", "-", "ready"] in [line.split() for line in out.splitlines()]
+    assert "0000:3b:00.0     ixgbe            1" in out
+
+    failed = with_pci_devices(devices, "live", "3b:00.0")
+    assert failed.returncode == 1
+    for need in "node1/hugepages", "IOMMU", "dpdk-devbind.py --bind=vfio-pci 0000:3b:00.0":
+        assert need in out and need in failed.stderr
+
+
+@pytest.mark.parametrize("driver", ["ixgbe", "mlx5_core"])
+@pytest.mark.parametrize("holder", ["tap0", "above"])
+def test_the_operator_is_never_cut_off(veth, driver, holder):
+    ip_link("add", "above", "type", "bridge")
+    ip_link("set", "tap0", "master", "above")
+    subprocess.run(["ip", "address", "add", "192.0.2.1/32", "dev", holder], check=True)
+    devices = {"0000:3b:00.0": (driver, "tap0")}
+    out = with_pci_devices(devices, "ports").stdout
+    assert "hllmon live tap0" in out and "bind" not in out
+
+    refused = with_pci_devices(devices, "live", "0000:3b:00.0")
+    assert refused.returncode == 1 and "--force" in refused.stderr and "bind" not in refused.stderr

@@ -1,0 +1,80 @@
+"""The table, JSON and CSV."""
+
+import csv
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from captures import T0, flows
+from frames import SECOND, ethernet, ip, pcap
+from program import ROOT, SAMPLE, command, replay, run, write
+
+
+def test_the_sample_is_what_its_generator_makes():
+    subprocess.run([sys.executable, ROOT / "pcaps/generate.py", "made.pcap"], check=True)
+    assert Path("made.pcap").read_bytes() == SAMPLE.read_bytes()
+    assert SAMPLE.stat().st_size <= 2_000_000
+
+
+def test_the_table_tells_the_story_of_the_sample(key):
+    lines = run("replay", SAMPLE, *key).out.splitlines()
+    assert [line[:8] for line in lines if line.endswith("from 203.0.113.66")] == \
+        ["14:00:30", "14:00:40"]
+    assert [line[:8] for line in lines if line.endswith("to 192.0.2.80")] == \
+        ["14:01:20", "14:01:30"]
+    flows_end = lines[0].index("flows") + len("flows")
+    assert all(re.fullmatch(r"\d (±1.6%|     )", line[flows_end - 1:flows_end + 6])
+               for line in lines[1:14])
+
+
+@pytest.mark.parametrize("options", [[], ["--exact"], ["--interval", "250ms", "--window", "1m"]])
+def test_the_table_fits_100_columns(options):
+    longest = "2001:db8:ffff:ffff:ffff:ffff:ffff:ffff"
+    write("a", pcap((T0, ethernet(ip(longest, 2**100 + peer))) for peer in range(3000)))
+    out = run("replay", "a", *options).out
+    assert max(map(len, out.splitlines())) <= 100 and f"from {longest}" in out
+
+
+def test_a_long_table_ends_with_peaks_and_gaps():
+    packets = flows(30, step=10 * SECOND) + flows(9, start=T0 + 3900 * SECOND)
+    peaks, gaps = run("replay", write("a", pcap(packets))).out.split("\n\n")[-2:]
+    assert peaks.splitlines()[1].split() == ["2023-11-14", "23:19:00", "9"]
+    assert gaps.splitlines()[1] == "  2023-11-14 22:19:00 to 2023-11-14 23:19:00  1h"
+
+
+def test_csv_has_the_scalar_fields_of_json():
+    result = replay(SAMPLE, "--window", "30s")
+    table = csv.DictReader(run("replay", SAMPLE, "--window=30s", "--format=csv").out.splitlines())
+    for line, row in zip(table, result.rows + [result.total], strict=True):
+        assert {name: value.lower() for name, value in line.items() if value} == \
+            {name: str(value).lower() for name, value in row.items() if type(value) is not list}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_figures_never_contradict_each_other(seed):
+    """Every packet is a new flow from a new source, so half the raw estimates are too high."""
+    key = write("key", b"%032x" % seed)
+    os.chmod(key, 0o600)
+    total = replay(write("a", pcap(flows(2049 + 300 * seed))), "--key-file", key).total
+    assert total["flows_low"] <= total["flows"] <= total["flows_high"] <= total["ip_packets"]
+    for end in "", "_low", "_high":
+        assert 2048 < total["sources" + end] <= total["flows" + end]
+        assert total["top_destinations"][0]["flows" + end] <= total["sources" + end]
+
+
+def test_a_closed_pipe_ends_quietly():
+    process = subprocess.Popen(command("replay", write("a", pcap(flows(9000, step=10 * SECOND)))),
+                               stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.stderr.read() == b"" and process.wait() == 0
+
+
+@pytest.mark.parametrize("arguments", [["replay", SAMPLE], ["keygen"]])
+def test_a_full_disk_is_an_error(arguments):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command(*arguments), stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1 and done.stderr.count("No space left") == 1

@@ -1,0 +1,147 @@
+"""Containers, compression, pipes, folders and damage."""
+
+import os
+import struct
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+from captures import (COMPRESSORS, CONTAINERS, T0, block, compress, enhanced, flows, frame,
+                      interface, pcapng, section, simple)
+from frames import SECOND, ethernet, ip, pcap, pcap_record, udp
+from program import command, pick, refusal, replay, require, write
+
+MANY = flows(20_000, step=SECOND // 500)  # several chunks and several intervals
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_containers(name):
+    packets = flows(9000, step=SECOND // 64)
+    assert replay(write("a", CONTAINERS[name](packets))).out == \
+        replay(write("b", pcap(packets))).out
+
+
+def test_simple_packets_take_the_time_before_them():
+    content = (section() + interface(snap=34) + simple(frame(1), 34)
+               + enhanced(T0 // 1000, frame(2)) + simple(frame(3), 34))
+    rows = replay(write("a", content)).rows
+    assert [pick(row, "start", "flows", "bytes") for row in rows] == \
+        [("1970-01-01T00:00:00Z", 1, 42), ("2023-11-14T22:14:00Z", 2, 84)]
+
+
+def test_records_larger_than_a_chunk():
+    content = (pcapng(flows(5)) + block(0xBAD, bytes(3_000_000))
+               + enhanced(T0 // 1000, frame(9) + bytes(600_000)) + pcapng(flows(9000, 10)))
+    assert replay(write("a", content), "--exact").total["flows"] == 9006
+
+
+@pytest.mark.parametrize("tool", COMPRESSORS)
+def test_compression(tool):
+    require(tool)
+    plain = pcap(MANY)
+    expected = replay(write("plain", plain)).out
+    packed = compress(tool, plain)
+    assert replay(write("misnamed.pcap", packed)).out == expected
+    assert replay("-", input=packed).out == expected
+    assert replay(write("two", compress(tool, plain[:999]) + compress(tool, plain[999:]))).out \
+        == expected
+
+    cut = replay(write("cut", packed[:len(packed) * 3 // 4]), status=3)
+    assert 5000 < cut.total["packets"] < len(MANY) and "cut: " in cut.err and tool in cut.err
+
+    position = {"gzip": -6, "zstd": -2, "xz": -10, "bzip2": -3, "lz4": -2}[tool]
+    wrong = bytearray(packed)
+    wrong[position] ^= 0x10
+    checked = replay(write("wrong", wrong), status=3)
+    assert "checksum" in checked.err and checked.total["packets"] == len(MANY)
+
+
+def test_a_fifo():
+    os.mkfifo("fifo")
+    writer = threading.Thread(target=write, args=("fifo", pcap(MANY)))
+    writer.start()
+    assert replay("fifo").out == replay(write("a", pcap(MANY))).out
+    writer.join()
+
+
+def test_a_folder():
+    write("in/a.pcap", pcap(flows(3)))
+    write("in/deeper/b", pcapng(flows(4, 3)))
+    write("in/.hidden.pcap", pcap(flows(5, 7)))
+    write("in/a.pcap.md5", b"0123456789abcdef")
+    Path("in/latest.pcap").symlink_to("a.pcap")
+    result = replay("in")
+    assert result.total["packets"] == 7 and "a.pcap.md5" in result.err
+
+    write("in/c.pcap1", b"overwritten by something else")
+    assert "c.pcap1" in replay("in", status=3).err
+    Path("empty").mkdir()
+    assert "no captures" in refusal(1, "replay", "empty")
+
+
+@pytest.mark.parametrize("content, cause", [
+    (b"", "empty"), (b"hello, this is a note\n", "not a pcap"), (pcap([])[:10], "cut short"),
+    (pcap(flows(1), link=187), "BLUETOOTH_HCI_H4 (187)"),
+    (section() + interface(187) + enhanced(0, bytes(99)) * 9000, "BLUETOOTH_HCI_H4 (187)"),
+], ids=range(5))
+def test_unusable_files(content, cause):
+    assert cause in refusal(1, "replay", write("bad", content))
+    assert replay("bad", write("good", pcap(flows(2))), status=3).total["packets"] == 2
+
+
+def test_a_known_link_long_after_an_unknown_one():
+    content = (section() + interface(187) + enhanced(0, bytes(99)) * 9000 + interface()
+               + enhanced(0, frame(1), 1))
+    result = replay(write("a", content), status=3)
+    assert pick(result.total, "undecoded", "flows") == (9000, 1) and "187" in result.err
+
+
+@pytest.mark.parametrize("content", [pcap([]), section(), section() + interface()], ids=range(3))
+def test_captures_without_packets(content):
+    result = replay(write("a", content))
+    assert result.rows == [] and pick(result.total, "packets", "start", "end") == (0, None, None)
+
+
+@pytest.mark.parametrize("build, damage", [
+    (pcap, pcap_record(MANY[0])[:-1]),
+    (pcap, pcap_record(MANY[0])[:7]),
+    (pcap, struct.pack("<4I", 1, 2, 0xFFFFFFF0, 60) + bytes(100)),
+    (pcap, bytes(4096)),
+    (pcapng, enhanced(0, frame(1))[:-4] + bytes(4)),
+    (pcapng, struct.pack("<II", 6, 0x7FFFFFF0) + bytes(100)),
+    (pcapng, enhanced(0, frame(1), number=3)),
+    (pcapng, block(6, struct.pack("<5I", 0, 0, 0, 999, 999))),
+], ids=range(8))
+@pytest.mark.threads
+def test_damage_keeps_what_came_before(build, damage):
+    sound = build(MANY[:9000])
+    result = replay(write("bad", sound + damage), write("good", pcap(flows(5))), status=3)
+    assert result.total["packets"] == 9005
+    assert result.err.startswith("hllmon: bad: ") and f"byte {len(sound)}" in result.err
+
+
+@pytest.mark.parametrize("build", [pcap, pcapng])
+def test_payloads_that_are_records(build):
+    decoy = build(flows(20, 50_000))
+    packets = [(T0 + i * 10**7, ethernet(ip(i, 1, udp(payload=decoy[i % 60:]))))
+               for i in range(2000)]
+    results = [replay(write("a", build(packets)), "--threads", threads) for threads in (1, 8)]
+    assert results[0].out == results[1].out and results[0].total["flows"] == 2000
+
+
+@pytest.mark.parametrize("change", ["grow", "shrink"])
+def test_a_file_that_changes_while_it_is_read(change):
+    content = pcap(flows(30_000, step=10 * SECOND))
+    process = subprocess.Popen(command("replay", "--format", "csv", write("a", content)),
+                               stdout=subprocess.PIPE)
+    process.stdout.readline()  # it is under way, and will wait for us
+    if change == "grow":
+        with open("a", "ab") as file:
+            file.write(pcap_record((T0 + 10**15, frame(1))))
+    else:
+        os.truncate("a", 1000)
+    packets = int(process.stdout.readlines()[-1].split(b",")[3])
+    status = process.wait()
+    assert (packets, status) == (30_001, 0) if change == "grow" else \
+        packets < 30_000 and status in (0, 3)

@@ -1,0 +1,85 @@
+#include <arpa/inet.h>
+
+#include "count/hasher.h"
+#include "count/mac.h"
+#include "unit.h"
+
+static const struct secret key = {{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}};
+static struct flow_burst burst;
+
+/* Stored sketches hold these hashes. The values are `openssl enc -aes-128-cbc` of the definition.
+ */
+static void the_definition_is_pinned(void)
+{
+    static const struct {
+        enum flow_kind kind;
+        enum measure measure;
+        bool ipv6;
+        uint64_t hash;
+    } vectors[] = {
+        {FLOW_PAIR, FLOWS, false, 0xa69ef13cb8659cd8},
+        {FLOW_CONVERSATION, FLOWS, false, 0xf44c0d28c0d3b9b4},
+        {FLOW_FIVE_TUPLE, FLOWS, false, 0x1d7855e70e0474ab},
+        {FLOW_PAIR, SOURCES, false, 0xc08df7793e864ccc},
+        {FLOW_PAIR, DESTINATIONS, false, 0x2fa347ffc56191e8},
+        {FLOW_PAIR, FLOWS, true, 0x3b70f8a628e865d2},
+        {FLOW_CONVERSATION, FLOWS, true, 0x61ff90685d1744fd},
+        {FLOW_FIVE_TUPLE, FLOWS, true, 0x51e43812de92cb80},
+        {FLOW_PAIR, SOURCES, true, 0x6f3f81ae1406cb0e},
+        {FLOW_PAIR, DESTINATIONS, true, 0xd3e1b4038bd61a14},
+    };
+
+    burst = (struct flow_burst){.ipv4_count = 1, .ipv6_count = 1};
+    inet_pton(AF_INET, "192.0.2.1", burst.ipv4[0].source);
+    inet_pton(AF_INET, "198.51.100.2", burst.ipv4[0].destination);
+    inet_pton(AF_INET6, "2001:db8::1", burst.ipv6[0].source);
+    inet_pton(AF_INET6, "2001:db8::2", burst.ipv6[0].destination);
+    burst.ipv4[0].transport = burst.ipv6[0].transport =
+        (struct transport){.ports = {0xc0, 0x00, 0x01, 0xbb}, .protocol = 6};
+
+    for (int vector_path = 0; vector_path < 2; vector_path++) {
+        hash_use_vectors(vector_path);
+        for (size_t i = 0; i < LENGTH(vectors); i++) {
+            uint64_t hashes[BURST_MAX];
+            struct hasher *hasher = hasher_new(&key, vectors[i].kind);
+            hasher_run(hasher, vectors[i].measure, &burst, vectors[i].ipv6, hashes);
+            CU_ASSERT_EQUAL(hashes[0], vectors[i].hash);
+            hasher_free(hasher);
+        }
+        struct flow_rules plain = {FLOW_PAIR}, other = {FLOW_FIVE_TUPLE, .inner = true};
+        CU_ASSERT_STRING_EQUAL(hash_fingerprint(&key, &plain).text, "f08c8d049312eac7");
+        CU_ASSERT_STRING_EQUAL(hash_fingerprint(&key, &other).text, "a6ec370d99030aea");
+    }
+}
+
+static void vector_and_portable_paths_agree(void)
+{
+    if (!mac_vaes_is_supported()) {
+        printf("skipped: this CPU has no VAES ... ");
+        return;
+    }
+    uint64_t random = 1;
+    for (size_t count = 1; count <= BURST_MAX; count++) {
+        struct secret secret;
+        random_fill(&random, &secret, sizeof secret);
+        random_fill(&random, &burst, sizeof burst);
+        burst.ipv4_count = burst.ipv6_count = count;
+
+        uint64_t hashes[2][2 * MEASURES][BURST_MAX];
+        for (int path = 0; path < 2; path++) {
+            hash_use_vectors(path);
+            struct hasher *hasher = hasher_new(&secret, (enum flow_kind)(count % 3));
+            for (unsigned i = 0; i < 2 * MEASURES; i++)
+                hasher_run(hasher, i / 2, &burst, i % 2, hashes[path][i]);
+            hasher_free(hasher);
+        }
+        for (unsigned i = 0; i < 2 * MEASURES; i++)
+            CU_ASSERT(memcmp(hashes[0][i], hashes[1][i], count * sizeof(uint64_t)) == 0);
+    }
+}
+
+CU_TestInfo tests[] = {
+    TEST(the_definition_is_pinned),
+    TEST(vector_and_portable_paths_agree),
+    CU_TEST_INFO_NULL,
+};
