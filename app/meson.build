@@ -6,6 +6,7 @@ libraries = [
   dependency('libcrypto'),
   dependency('jansson'),
   dependency('inih'),
+  dependency('libmicrohttpd'),
   dependency('zlib'),
   dependency('libzstd'),
   dependency('liblzma'),
@@ -19,8 +20,16 @@ common = declare_dependency(
   dependencies: libraries,
 )
 
+page_assets = custom_target(
+  output: 'page_assets.h',
+  input: ['web/page.html', 'web/page.css', 'web/chart.js', 'web/page.js'],
+  command: [find_program('../scripts/embed.py'), '@INPUT@'],
+  capture: true,
+)
+
 app = static_library(
   'app',
+  page_assets,
   'base/basics.c',
   'base/message.c',
   'base/stop.c',
@@ -64,6 +73,11 @@ app = static_library(
   'report/reporter.c',
   'report/summary.c',
   'report/table.c',
+  'web/metrics.c',
+  'web/page.c',
+  'web/page_file.c',
+  'web/server.c',
+  'web/timeline.c',
   dependencies: common,
 )
 app_dep = declare_dependency(link_with: app, dependencies: common)

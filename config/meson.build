@@ -10,4 +10,4 @@ configure_file(
 )
 
 # An example, so that installing again overwrites nobody's settings.
-install_data('hllmon.ini', install_dir: get_option('datadir') / 'hllmon')
+install_data('hllmon.ini', 'alerts.yml', install_dir: get_option('datadir') / 'hllmon')

@@ -4,11 +4,12 @@
 
 BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config libdpdk-dev libpcap-dev libssl-dev libinih-dev
-    libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev
+    libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev libmicrohttpd-dev
     librte-mempool-ring23 librte-net-pcap23 librte-net-af-packet23
 )
 TEST_PACKAGES=(
     libcunit1-dev python3-pytest iproute2 util-linux mount time gzip zstd xz-utils bzip2 lz4
+    systemd prometheus chromium chromium-driver python3-selenium
 )
 FUZZ_PACKAGES=(clang libclang-rt-dev)
 LINT_PACKAGES=(git clang-format clang-tidy shellcheck flake8 mypy)
@@ -34,8 +35,19 @@ install_missing() {
     echo "Installing: ${missing[*]}" >&2
     # One unreachable source in the list should not stop the rest.
     as_root apt-get update -qq >&2 </dev/null || true
+    # Debian starts a server when it is installed. The tests start their own, on loopback.
+    local policy=/usr/sbin/policy-rc.d status=0
+    [[ -e $policy ]] && policy=
+    [[ -z $policy ]] || printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin "$policy"
     as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2 </dev/null
+        apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2 </dev/null || status=$?
+    [[ -z $policy ]] || as_root rm "$policy"
+    for package in "${missing[@]}"; do
+        if [[ $package =~ ^(prometheus|redis-server|nfdump|argus-server)$ ]]; then
+            as_root systemctl --quiet disable "$package" 2>/dev/null || true
+        fi
+    done
+    return "$status"
 }
 
 # Builds quietly, and shows the output only if that fails: build FOLDER [MESON OPTIONS]

@@ -3,7 +3,7 @@ sh = find_program('sh')
 skip = ['-c', 'echo "skipped: $0 is not installed; scripts/test installs it"; exit 77']
 
 cunit = dependency('cunit', required: false)
-foreach name : ['core', 'hash', 'reader', 'schedule', 'sketch', 'text']
+foreach name : ['core', 'hash', 'reader', 'schedule', 'sketch', 'text', 'top', 'window']
   if cunit.found()
     program = executable(
       'test_' + name,
@@ -28,7 +28,7 @@ clock_shim = shared_module(
 
 pytest = find_program('pytest-3', 'pytest', required: false)
 selection = get_option('b_sanitize') == 'none' ? [] : ['-m', 'not memory']
-foreach name : ['decoding', 'interfaces', 'live', 'options', 'outputs', 'reading', 'time']
+foreach name : ['decoding', 'interfaces', 'live', 'options', 'outputs', 'reading', 'time', 'web']
   if pytest.found()
     test(
       name,
@@ -39,7 +39,7 @@ foreach name : ['decoding', 'interfaces', 'live', 'options', 'outputs', 'reading
       suite: 'system',
       timeout: 600,
       # Polling cores want the CPUs to themselves.
-      is_parallel: name not in ['interfaces', 'live'],
+      is_parallel: name not in ['interfaces', 'live', 'web'],
     )
   else
     test(name, sh, args: [skip, 'pytest'], suite: 'system')

@@ -1,10 +1,12 @@
 #include "cli/options.h"
 
+#include <jansson.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "live/cpus.h"
 #include "packet/filter.h"
+#include "web/server.h"
 
 #define COUNTING (REPLAY | LIVE)
 #define ALL (REPLAY | LIVE | QUERY)
@@ -196,12 +198,29 @@ SETTER(set_force)
 
 SETTER(set_sensor)
 {
-    if (!*value || strlen(value) > SENSOR_NAME_MAX)
-        return fail(error, "expected a name of 1 to %d bytes", SENSOR_NAME_MAX);
+    json_t *as_utf8 = json_string(value);
+    bool is_valid = as_utf8 && *value && strlen(value) <= SENSOR_NAME_MAX;
+    json_decref(as_utf8);
+    if (!is_valid)
+        return fail(error, "expected a name of 1 to %d bytes of UTF-8", SENSOR_NAME_MAX);
     if (settings->command != QUERY)
         strings_clear(&settings->sensors);
     strings_add(&settings->sensors, value);
     return true;
+}
+
+SETTER(set_html)
+{
+    return read_path(value, &settings->html, error);
+}
+
+SETTER(set_listen)
+{
+    struct addrinfo *address = server_resolve(value, error);
+    if (!address)
+        return false;
+    freeaddrinfo(address);
+    return read_text(value, &settings->listen, error);
 }
 
 SETTER(set_port)
@@ -254,6 +273,8 @@ const struct option options[] = {
     {"busy-poll", NULL, LIVE, 0, set_busy_poll, "never sleep, even on a quiet link"},
     {"force", NULL, LIVE, 0, set_force, "open a PCI device that carries this host's addresses"},
     {"duration", "TIME", LIVE, 0, set_duration, "stop after this long (run until signalled)"},
+    {"html", "FILE", REPLAY | QUERY, FREE_TEXT, set_html, "write a report page"},
+    {"listen", "[ADDR:]PORT", LIVE, 0, set_listen, "serve / and /metrics (off; ADDR is 127.0.0.1)"},
     {"sensor", "NAME", ALL, REPEATABLE | FREE_TEXT, set_sensor,
      "this sensor's name (the host's); query: only these, repeatable"},
     {"config", "FILE", ALL, 0, NULL, "read options from an INI file; the command line wins"},

@@ -6,6 +6,8 @@
 #include "base/stop.h"
 #include "live/live.h"
 #include "replay/replay.h"
+#include "web/page.h"
+#include "web/server.h"
 
 struct run {
     const struct settings *settings;
@@ -47,6 +49,24 @@ static void describe(struct run *run)
     };
 }
 
+static bool add_output(struct run *run, struct output *output)
+{
+    if (output)
+        reporter_add_output(run->reporter, output);
+    return output;
+}
+
+static bool open_outputs(struct run *run, struct error *error)
+{
+    const struct settings *settings = run->settings;
+    const struct run_info *info = &run->info;
+
+    run->reporter = reporter_new(info);
+    return (!settings->listen || add_output(run, server_open(settings->listen, info, error))) &&
+           (!settings->html || add_output(run, page_file_open(settings->html, info, error))) &&
+           add_output(run, console_new(info, settings->format));
+}
+
 static enum status begin(struct run *run)
 {
     struct error error;
@@ -55,8 +75,10 @@ static enum status begin(struct run *run)
         return STATUS_USAGE;
     }
     describe(run);
-    run->reporter = reporter_new(&run->info);
-    reporter_add_output(run->reporter, console_new(&run->info, run->settings->format));
+    if (!open_outputs(run, &error)) {
+        say("%s", error.text);
+        return STATUS_FAILED;
+    }
     stop_on_signals();
     return STATUS_OK;
 }

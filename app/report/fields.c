@@ -25,7 +25,7 @@ static json_t *time_or_null(nanos time, bool is_known)
     return is_known ? json_string(time_text(time).text) : json_null();
 }
 
-static void put_count(json_t *object, const char *prefix, const char *name, struct hll_count count)
+void put_count_fields(json_t *object, const char *prefix, const char *name, struct hll_count count)
 {
     static const char *const suffixes[] = {"", "_low", "_high"};
     const uint64_t values[] = {count.value, count.low, count.high};
@@ -37,13 +37,18 @@ static void put_count(json_t *object, const char *prefix, const char *name, stru
     }
 }
 
+json_t *drops_field(struct drops drops)
+{
+    return drops.is_unknown ? json_null() : number(drops.count);
+}
+
 json_t *host_list_fields(const struct host_list *list, bool with_peak)
 {
     json_t *array = must(json_array());
     for (const struct host *host = list->hosts; host < list->hosts + list->count; host++) {
         json_t *object = must(json_object());
         put(object, "address", json_string(host->name));
-        put_count(object, "", "flows", host->flows);
+        put_count_fields(object, "", "flows", host->flows);
         if (with_peak)
             put(object, "peak", time_or_null(host->peak, true));
         json_array_append_new(array, object);
@@ -60,7 +65,7 @@ static void put_packets(json_t *object, const struct run_info *info, const struc
     put(object, "undecoded", number(row->traffic.undecoded));
     put(object, "filtered", number(row->traffic.filtered));
     if (info->command != RUN_REPLAY) {
-        put(object, "dropped", row->drops.is_unknown ? json_null() : number(row->drops.count));
+        put(object, "dropped", drops_field(row->drops));
         put(object, "links_down", number(row->links_down));
     } else if (row->is_total) {
         put(object, "late", number(row->late));
@@ -85,9 +90,9 @@ json_t *row_fields(const struct run_info *info, const struct row *row)
     put(object, "end", time_or_null(row->end, row_has_times(row)));
     put_packets(object, info, row);
     for (enum measure m = 0; m < MEASURES; m++)
-        put_count(object, "", measure_names[m], row->counts[m]);
+        put_count_fields(object, "", measure_names[m], row->counts[m]);
     for (enum measure m = 0; info->window && !row->is_total && m < MEASURES; m++)
-        put_count(object, "window_", measure_names[m], row->window[m]);
+        put_count_fields(object, "window_", measure_names[m], row->window[m]);
 
     for (enum side side = 0; side < SIDES; side++)
         put(object, side_names[side],

@@ -80,6 +80,14 @@ static inline bool row_has_times(const struct row *row)
     return row->start <= row->end;
 }
 
+/* So many a second. A sliver of a row is taken as longer, or one burst would read as a flood. */
+static inline double row_rate(const struct row *interval, uint64_t count)
+{
+    nanos length = interval->sensors ? interval->covered_end - interval->covered_start
+                                     : interval->end - interval->start;
+    return (double)count / to_seconds(length > MILLISECOND ? length : MILLISECOND);
+}
+
 static inline double row_busiest_core(const struct row *row)
 {
     double busiest = 0;

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from program import SAMPLE, command, refusal, replay, run, write
+from program import BUILD, HLLMON, ROOT, SAMPLE, command, refusal, replay, require, run, write
 
 
 @pytest.mark.parametrize("status, arguments, cause", [
@@ -137,3 +137,18 @@ def test_live_from_a_config_file_alone():
     result = run("live", "--config", "a.ini")
     assert result.total["packets"] == 2 * 24_040 and "DPDK: EAL" in result.err
     assert run("live", "--config", "a.ini", f"net_pcap0,rx_pcap={SAMPLE}").total["packets"] == 24_040
+
+
+def test_the_service_unit_is_valid():
+    unit = (BUILD / "config/hllmon.service").read_text()
+    write("hllmon.service", re.sub(r"ExecStart=\S+", f"ExecStart={HLLMON}", unit).encode())
+    done = subprocess.run([require("systemd-analyze"), "verify", "--man=no", "./hllmon.service"],
+                          capture_output=True, text=True)
+    assert done.returncode == 0 and "hllmon" not in done.stderr
+
+
+def test_every_line_of_the_example_config_is_valid():
+    example = (ROOT / "config/hllmon.ini").read_text()
+    assert "needs a port" in refusal(2, "live", "--config", ROOT / "config/hllmon.ini")
+    write("all.ini", re.sub(r"(?m)^#(?=\w)", "", example).encode())
+    assert "fleet.key" in refusal(2, "replay", SAMPLE, "--config", "all.ini")

@@ -78,3 +78,28 @@ def test_a_full_disk_is_an_error(arguments):
     with open("/dev/full", "w") as full:
         done = subprocess.run(command(*arguments), stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 1 and done.stderr.count("No space left") == 1
+
+
+def test_top_prefix_names_networks():
+    packets = [ip(f"198.51.100.{host}", "192.0.2.1") for host in range(50)]
+    packets += [ip(f"2001:db8:0:7::{host}", "2001:db8::1") for host in range(30)]
+    packets += [ip("203.0.113.9", f"192.0.2.{host}") for host in range(10)]
+    write("a", pcap((T0, ethernet(packet)) for packet in packets))
+    assert replay("a").total["top_sources"][0]["address"] == "203.0.113.9"
+    top = replay("a", "--top-prefix", "23,64", "--top", 2).total["top_sources"]
+    assert [(host["address"], host["flows"]) for host in top] == \
+        [("198.51.100.0/23", 50), ("2001:db8:0:7::/64", 30)]
+
+
+def test_a_conversation_credits_both_ends():
+    packets = [ip(1, 2), ip(2, 1), ip(3, 1), ip(1, 1)]
+    total = replay(write("a", pcap((T0, ethernet(packet)) for packet in packets)),
+                   "--flow", "conversation").total
+    assert [host["flows"] for host in total["top_sources"]] == [3, 1, 1]
+    assert total["top_sources"] == total["top_destinations"]
+
+
+def test_a_window_goes_by_time():
+    packets = [packet for at in (0, 10, 20, 40, 90) for packet in flows(12, at, T0 + at * SECOND)]
+    rows = replay(write("a", pcap(packets)), "--window", "30s").rows
+    assert [row["window_flows"] for row in rows] == [12, 22, 32, 24, 12]

@@ -1,0 +1,219 @@
+#include "web/metrics.h"
+
+#include <math.h>
+
+#include "base/basics.h"
+
+/* Twice a minute, so that even a late or a missed scrape every minute sees each spike. */
+#define RECENT_SECONDS 120
+
+#define PACKET_RATE MEASURES
+
+struct peak {
+    nanos second; /* by the steady clock */
+    double values[MEASURES + 1];
+};
+
+struct metrics {
+    const struct run_info *info;
+    uint64_t intervals;
+    struct traffic traffic;
+    struct peak recent[RECENT_SECONDS];
+    nanos last_second;
+
+    /* Of the last interval; the drops are of all. */
+    nanos end;
+    struct hll_count counts[MEASURES], window[MEASURES];
+    uint64_t leaders[SIDES];
+    struct port_health *ports;
+    struct core_health *cores;
+    struct strings port_names, core_names; /* a scrape may come while the ports are being closed */
+};
+
+struct metrics *metrics_new(const struct run_info *info)
+{
+    struct metrics *metrics = must(calloc(1, sizeof *metrics));
+    metrics->info = info;
+    return metrics;
+}
+
+void metrics_free(struct metrics *metrics)
+{
+    free(metrics->ports);
+    free(metrics->cores);
+    strings_clear(&metrics->port_names);
+    strings_clear(&metrics->core_names);
+    free(metrics);
+}
+
+static void add_health(struct metrics *metrics, const struct row *row)
+{
+    if (!metrics->ports) {
+        metrics->ports = must(calloc(row->port_count, sizeof *metrics->ports));
+        metrics->cores = must(calloc(row->core_count, sizeof *metrics->cores));
+        for (size_t i = 0; i < row->port_count; i++)
+            strings_add(&metrics->port_names, row->ports[i].name);
+        for (size_t i = 0; i < row->core_count; i++)
+            strings_add(&metrics->core_names, row->cores[i].name);
+    }
+    for (size_t i = 0; i < row->port_count; i++) {
+        metrics->ports[i].is_up = row->ports[i].is_up;
+        metrics->ports[i].drops.count += row->ports[i].drops.count;
+        metrics->ports[i].drops.is_unknown = row->ports[i].drops.is_unknown;
+    }
+    for (size_t i = 0; i < row->core_count; i++)
+        metrics->cores[i].busy = row->cores[i].busy;
+}
+
+static void add_peak(struct metrics *metrics, const struct row *row)
+{
+    nanos second = metrics->last_second = steady_clock() / SECOND;
+    struct peak *peak = &metrics->recent[second % RECENT_SECONDS];
+    if (peak->second != second)
+        *peak = (struct peak){.second = second};
+    for (enum measure m = 0; m < MEASURES; m++)
+        peak->values[m] = fmax(peak->values[m], (double)row->counts[m].value);
+    peak->values[PACKET_RATE] =
+        fmax(peak->values[PACKET_RATE], row_rate(row, traffic_packets(&row->traffic)));
+}
+
+void metrics_add(struct metrics *metrics, const struct row *interval)
+{
+    metrics->intervals++;
+    traffic_add(&metrics->traffic, &interval->traffic);
+    metrics->end = interval->end;
+    memcpy(metrics->counts, interval->counts, sizeof metrics->counts);
+    memcpy(metrics->window, interval->window, sizeof metrics->window);
+    for (enum side side = 0; side < SIDES; side++) {
+        const struct host_list *list = &interval->top.lists[side];
+        metrics->leaders[side] = list->count ? list->hosts[0].flows.value : 0;
+    }
+    add_health(metrics, interval);
+    add_peak(metrics, interval);
+}
+
+static double recent_max(const struct metrics *metrics, size_t which)
+{
+    double highest = 0;
+    for (const struct peak *peak = metrics->recent; peak < metrics->recent + RECENT_SECONDS; peak++)
+        if (metrics->last_second - peak->second < RECENT_SECONDS)
+            highest = fmax(highest, peak->values[which]);
+    return highest;
+}
+
+static void metric_family(FILE *out, const char *name, const char *help)
+{
+    const char *suffix = strrchr(name, '_');
+    fprintf(out, "# HELP hllmon_%s %s\n# TYPE hllmon_%s %s\n", name, help, name,
+            suffix && strcmp(suffix, "_total") == 0 ? "counter" : "gauge");
+}
+
+static void write_label_value(FILE *out, const char *text)
+{
+    fputc('"', out);
+    for (; *text; text++) {
+        if (strchr("\"\\\n", *text))
+            fputc('\\', out);
+        fputc(*text == '\n' ? 'n' : *text, out);
+    }
+    fputc('"', out);
+}
+
+static void metric_labelled(FILE *out, const char *name, const char *label, const char *text,
+                            double value)
+{
+    fprintf(out, "hllmon_%s{%s=", name, label);
+    write_label_value(out, text);
+    fprintf(out, "} %.16g\n", value);
+}
+
+static void metric(FILE *out, const char *name, const char *help, double value)
+{
+    metric_family(out, name, help);
+    fprintf(out, "hllmon_%s %.16g\n", name, value);
+}
+
+static void write_count(FILE *out, const char *prefix, enum measure measure, const char *scope,
+                        struct hll_count count)
+{
+    static const char *const suffixes[] = {"", "_low", "_high"};
+    static const char *const notes[] = {"", ": the low end of the 95% range",
+                                        ": the high end of the 95% range"};
+    const uint64_t values[] = {count.value, count.low, count.high};
+
+    for (size_t i = 0; i < LENGTH(values); i++) {
+        char name[64], help[128];
+        snprintf(name, sizeof name, "%s%s%s", prefix, measure_names[measure], suffixes[i]);
+        snprintf(help, sizeof help, "Distinct %s in the %s%s.", measure_names[measure], scope,
+                 notes[i]);
+        metric(out, name, help, (double)values[i]);
+    }
+}
+
+static void write_last_interval(const struct metrics *metrics, FILE *out)
+{
+    static const char *const maxima[] = {"flows_recent_max", "sources_recent_max",
+                                         "destinations_recent_max", "packet_rate_recent_max"};
+
+    metric(out, "last_interval_timestamp_seconds", "When the last interval ended.",
+           to_seconds(metrics->end));
+    for (enum measure m = 0; m < MEASURES; m++) {
+        write_count(out, "", m, "last interval", metrics->counts[m]);
+        if (metrics->info->window)
+            write_count(out, "window_", m, "trailing window", metrics->window[m]);
+    }
+    for (size_t i = 0; i < LENGTH(maxima); i++)
+        metric(out, maxima[i], "The highest in any interval of the last two minutes.",
+               recent_max(metrics, i));
+    metric(out, "top_source_flows", "Distinct flows from the last interval's top source.",
+           (double)metrics->leaders[AS_SOURCE]);
+    metric(out, "top_destination_flows", "Distinct flows to the last interval's top destination.",
+           (double)metrics->leaders[AS_DESTINATION]);
+}
+
+static void write_health(const struct metrics *metrics, FILE *out)
+{
+    const struct strings *ports = &metrics->port_names, *cores = &metrics->core_names;
+
+    metric_family(out, "link_up", "Whether the port had a link when the last interval ended.");
+    for (size_t i = 0; i < ports->count; i++)
+        metric_labelled(out, "link_up", "port", ports->items[i], metrics->ports[i].is_up);
+
+    metric_family(out, "dropped_packets_total",
+                  "Packets lost before they were counted; absent where the driver cannot tell.");
+    for (size_t i = 0; i < ports->count; i++)
+        if (!metrics->ports[i].drops.is_unknown)
+            metric_labelled(out, "dropped_packets_total", "port", ports->items[i],
+                            (double)metrics->ports[i].drops.count);
+
+    metric_family(out, "core_busy_ratio", "The share of the last interval that a core had work.");
+    for (size_t i = 0; i < cores->count; i++)
+        metric_labelled(out, "core_busy_ratio", "core", cores->items[i], metrics->cores[i].busy);
+}
+
+void metrics_write(const struct metrics *metrics, FILE *out)
+{
+    const struct run_info *info = metrics->info;
+    const struct traffic *traffic = &metrics->traffic;
+
+    metric_family(out, "info", "The version, fingerprint and name of this sensor.");
+    fprintf(out, "hllmon_info{version=\"%s\",fingerprint=\"%s\",sensor=", HLLMON_VERSION,
+            info->fingerprint.text);
+    write_label_value(out, info->sensor);
+    fputs("} 1\n", out);
+    metric(out, "interval_seconds", "The length of an interval.", to_seconds(info->interval));
+
+    metric(out, "intervals_total", "Intervals that have ended.", (double)metrics->intervals);
+    metric(out, "packets_total", "Packets counted.", (double)traffic_packets(traffic));
+    metric(out, "bytes_total", "Their bytes on the wire.", (double)traffic->bytes);
+    metric(out, "ip_packets_total", "Packets with an IP header.", (double)traffic->ip_packets);
+    metric(out, "non_ip_packets_total", "Packets of other protocols.", (double)traffic->non_ip);
+    metric(out, "undecoded_packets_total", "Packets cut short or malformed.",
+           (double)traffic->undecoded);
+    metric(out, "filtered_packets_total", "Packets that the filter rejected.",
+           (double)traffic->filtered);
+    if (metrics->intervals) {
+        write_last_interval(metrics, out);
+        write_health(metrics, out);
+    }
+}

@@ -1,0 +1,17 @@
+/* A live run in Prometheus's text format. No series depends on the traffic. */
+#ifndef WEB_METRICS_H
+#define WEB_METRICS_H
+
+#include <stdio.h>
+
+#include "report/row.h"
+
+struct metrics;
+
+struct metrics *metrics_new(const struct run_info *info);
+void metrics_free(struct metrics *metrics);
+
+void metrics_add(struct metrics *metrics, const struct row *interval);
+void metrics_write(const struct metrics *metrics, FILE *out);
+
+#endif

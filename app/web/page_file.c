@@ -1,0 +1,87 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/basics.h"
+#include "web/page.h"
+
+struct page_file {
+    struct output output;
+    const char *path;
+    const struct run_info *info;
+    bool is_placeholder; /* we made the file, and it is still empty */
+    bool has_failed;
+    struct timeline timeline;
+};
+
+static enum output_state page_file_write(struct output *output, const struct row *row)
+{
+    struct page_file *self = (struct page_file *)output;
+    if (!row->is_total) {
+        timeline_add_thinning(&self->timeline, row);
+        return OUTPUT_OPEN;
+    }
+
+    FILE *out = fopen(self->path, "we");
+    if (out) {
+        page_write(out, self->info, &self->timeline, row);
+        self->has_failed = ferror(out);
+    }
+    self->has_failed |= !out || fclose(out) != 0;
+    if (self->has_failed)
+        say("cannot write %s: %s", self->path, strerror(errno));
+    else
+        self->is_placeholder = false;
+    return OUTPUT_OPEN;
+}
+
+static bool page_file_close(struct output *output)
+{
+    struct page_file *self = (struct page_file *)output;
+    bool succeeded = !self->has_failed;
+    if (self->is_placeholder)
+        unlink(self->path);
+    free(self);
+    return succeeded;
+}
+
+/* `--html *.pcap`, with the page's name forgotten, must not cost a capture. */
+static bool may_replace(const char *path, const struct stat *status)
+{
+    if (!S_ISREG(status->st_mode) || status->st_size == 0 ||
+        fnmatch("*.htm?(l)", path, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+        return true;
+    FILE *file = fopen(path, "re");
+    bool is_markup = file && getc(file) == '<';
+    if (file)
+        fclose(file);
+    return is_markup;
+}
+
+struct output *page_file_open(const char *path, const struct run_info *info, struct error *error)
+{
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    if (exists && !may_replace(path, &status)) {
+        error_set(error, "--html %s: that file exists and is not a page, so it is left alone",
+                  path);
+        return NULL;
+    }
+    if (!exists || !S_ISFIFO(status.st_mode)) { /* a FIFO's reader would take this for the end */
+        int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+        if (file < 0) {
+            error_set(error, "cannot write %s: %s", path, strerror(errno));
+            return NULL;
+        }
+        close(file);
+    }
+
+    struct page_file *self = must(calloc(1, sizeof *self));
+    self->output = (struct output){page_file_write, page_file_close};
+    self->path = path;
+    self->info = info;
+    self->is_placeholder = !exists;
+    return &self->output;
+}

@@ -1,0 +1,14 @@
+/* --listen: serves / and /metrics, read-only, from a thread of its own. */
+#ifndef WEB_SERVER_H
+#define WEB_SERVER_H
+
+#include <netdb.h>
+
+#include "report/output.h"
+
+/* Resolves [ADDR:]PORT, where ADDR is 127.0.0.1 unless given. Free the result with freeaddrinfo. */
+struct addrinfo *server_resolve(const char *listen, struct error *error);
+
+struct output *server_open(const char *listen, const struct run_info *info, struct error *error);
+
+#endif

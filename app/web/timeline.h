@@ -1,0 +1,43 @@
+/* The rows of a run as a bounded number of points, for the page to draw. */
+#ifndef WEB_TIMELINE_H
+#define WEB_TIMELINE_H
+
+#include <jansson.h>
+
+#include "report/row.h"
+
+#define TIMELINE_POINTS 1000
+#define POINT_HOSTS 3
+
+/* One interval or, after thinning, the highest values of several neighbours. */
+struct point {
+    nanos start, end;
+    uint64_t intervals;
+    struct hll_count counts[MEASURES];
+    double packet_rate, drop_rate;
+    struct drops drops; /* their sum */
+    bool link_was_down;
+    size_t fewest_sensors;
+
+    /* Of the interval with the most flows. */
+    nanos peak;
+    size_t host_counts[SIDES];
+    struct host hosts[SIDES][POINT_HOSTS];
+};
+
+/* It starts zeroed, and can be copied. */
+struct timeline {
+    nanos grain;   /* intervals that start in one such stretch share a point; 0 until it is full */
+    size_t oldest; /* where the points begin, in a ring */
+    size_t count;
+    struct point points[TIMELINE_POINTS];
+};
+
+/* A timeline takes one of these two throughout. When it is full, it thins or forgets. */
+void timeline_add_thinning(struct timeline *timeline, const struct row *interval);
+void timeline_add_forgetting(struct timeline *timeline, const struct row *interval);
+
+/* A new array of the points, oldest first, with their times in milliseconds. */
+json_t *timeline_fields(const struct timeline *timeline);
+
+#endif

@@ -1,0 +1,194 @@
+"""The page in a real browser, and /metrics under a real Prometheus."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+from captures import T0, flows, frame
+from frames import SECOND, pcap
+from network import frames
+from program import SAMPLE, refusal, require, run, seconds, wait_for, write
+
+HOSTILE = "<img src=x onerror=alert(1)>\"'\\&amp;"
+opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    webdriver = pytest.importorskip("selenium.webdriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = require("chromium")
+    for flag in ("headless disable-gpu disable-quic no-first-run disable-background-networking "
+                 "disable-component-update disable-sync no-proxy-server "
+                 "window-size=1200,1200").split():
+        options.add_argument("--" + flag)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    options.ignore_local_proxy_environment_variables()
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    driver = webdriver.Chrome(service=webdriver.chrome.service.Service(require("chromedriver")),
+                              options=options)
+    yield driver
+    driver.quit()
+
+
+def text_of(browser, selector):
+    return browser.execute_script("return document.querySelector(arguments[0])?.innerText ?? ''",
+                                  selector)
+
+
+def show_report(browser, *arguments):
+    run("replay", "--html", "report.html", *arguments)
+    assert Path("report.html").stat().st_size < 2_000_000
+    browser.get_log("browser")
+    browser.get(Path("report.html").resolve().as_uri())
+    assert browser.get_log("browser") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert not re.search("NaN|undefined|Infinity", browser.execute_script(
+        "return document.querySelector('main').innerHTML"))
+
+
+def test_the_report_of_the_sample(browser):
+    from selenium.webdriver import ActionChains
+    show_report(browser, SAMPLE)
+    scan, flood = browser.find_elements("css selector", "#peaks .major .address")
+    assert (scan.text, flood.text) == ("203.0.113.66", "192.0.2.80")
+    assert "24,040" in text_of(browser, "#tiles")
+
+    badge = browser.find_element("css selector", "svg .badge")
+    ActionChains(browser).move_to_element(badge).perform()
+    tooltip = text_of(browser, "#tooltip")
+    assert re.search("14:00:[34]0", tooltip) and "±1.6%" in tooltip and "203.0.113.66" in tooltip
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_reports_of_next_to_nothing(browser, count):
+    show_report(browser, write("a", pcap(flows(count))))
+    assert re.search(f"Distinct flows\\s+{count}\\s+exact", text_of(browser, "#tiles"))
+
+
+def test_thinning_keeps_the_peak_across_long_gaps(browser):
+    spike = flows(1234, start=T0 + 77_777 * SECOND)
+    steady = [(T0 + second * SECOND, frame(0)) for second in range(100_000)]
+    strays = [(0, frame(1)), (T0 + 10**18, frame(1))]
+    show_report(browser, write("a", pcap(sorted(steady + spike + strays))), "--interval", 1)
+    assert re.search(r"2023-11-15 19:50:17\s+1,234", text_of(browser, "#peaks"))
+    gaps = browser.find_elements("css selector", "#charts svg:first-of-type .gap")
+    assert len(gaps) == 2 and all(20 < gap.size["width"] < 100 for gap in gaps)
+
+
+def test_file_names_stay_text(browser):
+    show_report(browser, write(HOSTILE, pcap(flows(1))), write(os.fsdecode(b"\xff"), pcap([])))
+    assert text_of(browser, "h1") == HOSTILE + ", \ufffd"
+
+
+def test_a_report_replaces_no_capture_and_fails_early():
+    write("a.pcap", pcap(flows(1)))
+    assert "left alone" in refusal(1, "replay", "--html", "a.pcap", SAMPLE)
+    assert "No such file" in refusal(1, "replay", "--html", "absent/a.html", SAMPLE)
+    refusal(1, "replay", "--html", "a.html", "absent.pcap")
+    assert not Path("a.html").exists()
+    assert "No space" in run("replay", "--html", "/dev/full", SAMPLE, status=1).err
+
+
+@pytest.fixture
+def served(veth, live):
+    running = live("tap0", "--listen", 0, "--sensor", HOSTILE, "--window", "1s")
+    running.address = re.search(r"http://(127\.0\.0\.1:\d+)/", running.so_far.err)[1]
+    running.wait_for_rows(1)
+    return running
+
+
+def fetch(address, path, **request):
+    try:
+        with opener.open(urllib.request.Request(f"http://{address}{path}", **request)) as answer:
+            return answer.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code
+    except urllib.error.URLError:
+        return None
+
+
+def test_the_live_page_refreshes_itself(browser, veth, served):
+    browser.get(f"http://{served.address}/")
+    assert HOSTILE in text_of(browser, "header") and text_of(browser, "#peaks") == ""
+    veth.send(frames(0, 40))
+    wait_for(lambda: "127.0.0.1" in text_of(browser, "#peaks"))
+    served.stop()
+    wait_for(lambda: "does not answer" in text_of(browser, "#notice"))
+
+
+@pytest.mark.threads
+def test_metrics_follow_the_conventions(veth, served):
+    def samples():
+        return dict(line.rsplit(" ", 1) for line in fetch(served.address, "/metrics").splitlines()
+                    if not line.startswith("#"))
+
+    before = samples()
+    veth.send(frames(0, 500))
+    served.wait_for_packets(500)
+    served.wait_for_rows(2)
+    after = samples()
+    assert after.keys() == before.keys()
+    assert (after["hllmon_packets_total"], after["hllmon_flows"]) == ("500", "0")
+    assert int(after["hllmon_flows_recent_max"]) == max(row["flows"] for row in served.so_far.rows)
+    checked = subprocess.run([require("promtool"), "check", "metrics"], capture_output=True,
+                             text=True, input=fetch(served.address, "/metrics"))
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    served.stop()
+
+
+def test_prometheus_scrapes_a_live_run(veth, served):
+    write("prometheus.yml", json.dumps({"scrape_configs": [{
+        "job_name": "hllmon", "scrape_interval": "1s",
+        "static_configs": [{"targets": [served.address]}]}]}).encode())
+    prometheus = subprocess.Popen([require("prometheus"), "--config.file=prometheus.yml",
+                                   "--storage.tsdb.path=data",
+                                   "--web.listen-address=127.0.0.1:9090"],
+                                  stderr=subprocess.DEVNULL)
+
+    def query():
+        answer = fetch("127.0.0.1:9090", "/api/v1/query?query=hllmon_info%20and%20on(instance)"
+                                         "%20hllmon_packets_total==70")
+        return isinstance(answer, str) and json.loads(answer)["data"]["result"]
+
+    try:
+        veth.send(frames(0, 70))
+        assert wait_for(query, 60)[0]["metric"]["sensor"] == HOSTILE
+    finally:
+        prometheus.kill()
+        prometheus.wait()
+
+
+def test_the_alert_rules():
+    done = subprocess.run([require("promtool"), "test", "rules",
+                           Path(__file__).with_name("alerts_test.yml")], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
+
+def test_the_server_is_read_only_and_minds_its_name(served):
+    assert fetch(served.address, "/", data=b"x") == 405
+    assert fetch(served.address, "/other") == 404
+    assert fetch(served.address, "/", headers={"Host": "example.com"}) == 403
+    assert "<h1>tap0" in fetch(served.address, "/", headers={"Host": "localhost:1"})
+    assert "in use" in refusal(1, "live", "net_ring0", "--listen", served.address)
+
+
+def test_stalled_clients_delay_no_interval(served):
+    host, port = served.address.split(":")
+    clients = [socket.create_connection((host, int(port))) for _ in range(40)]
+    for number, client in enumerate(clients):
+        client.send(b"GET / HTTP/1.1\r\nHost: localhost\r\n" + b"\r\n" * (number % 2))
+    already = len(served.so_far.rows)
+    served.wait_for_rows(10)
+    assert "hllmon_flows" in fetch(served.address, "/metrics")
+    assert all(seconds(row["end"]) - seconds(row["start"]) < 2
+               for row in served.so_far.rows[already:])
+    clients[0].settimeout(30)
+    assert clients[0].recv(1) == b""  # the server hangs up on it

@@ -1,0 +1,53 @@
+#include "count/window.h"
+#include "traffic.h"
+
+#define INTERVALS 120
+
+/* Against the plain way: merging every interval of the window anew. */
+static void check_window(bool exact, nanos length)
+{
+    uint64_t random = (uint64_t)length;
+    struct method method = method_with_key(1);
+    method.exact = exact;
+    struct window *window = window_new(&method, length, 1);
+    struct feeder *feeders[INTERVALS];
+    nanos starts[INTERVALS];
+
+    for (size_t i = 0; i < INTERVALS; i++) {
+        starts[i] = (i ? starts[i - 1] + 1 : 0) + (random_below(&random, 10) ? 0 : (nanos)i % 9);
+        feeders[i] = feeder_new(&method);
+        for (size_t packets = random_below(&random, i % 40 ? 300 : 4000); packets > 0; packets--)
+            feed_ipv4(feeders[i], (uint32_t)random_below(&random, 3000), i % 3);
+
+        struct hll_count counts[MEASURES], expected[MEASURES];
+        window_advance(window, starts[i], starts[i] + 1, feeder_flush(feeders[i]), counts);
+        struct tally *merged = tally_new(&method);
+        for (size_t j = 0; j <= i; j++)
+            if (starts[j] > starts[i] - length)
+                tally_merge(merged, feeders[j]->tally);
+        tally_count(merged, FLOW_PAIR, expected);
+        CU_ASSERT(memcmp(counts, expected, sizeof counts) == 0);
+        tally_free(merged);
+    }
+
+    /* A step back in time leaves only the new interval. */
+    struct hll_count counts[MEASURES], expected[MEASURES];
+    window_advance(window, 1, 2, feeders[1]->tally, counts);
+    tally_count(feeders[1]->tally, FLOW_PAIR, expected);
+    CU_ASSERT(memcmp(counts, expected, sizeof counts) == 0);
+
+    for (size_t i = 0; i < INTERVALS; i++)
+        feeder_free(feeders[i]);
+    window_free(window);
+}
+
+static void a_window_is_the_union_of_its_intervals(void)
+{
+    static const nanos lengths[] = {1, 2, 7, 30, WINDOW_INTERVALS_MAX};
+    for (size_t i = 0; i < LENGTH(lengths); i++) {
+        check_window(false, lengths[i]);
+        check_window(true, lengths[i]);
+    }
+}
+
+CU_TestInfo tests[] = {TEST(a_window_is_the_union_of_its_intervals), CU_TEST_INFO_NULL};
