@@ -34,5 +34,5 @@ subdir('app')
 hllmon = executable('hllmon', cli_sources, dependencies: [app_dep, live_dep], install: true)
 
 subdir('config')
-subdir('tests')
 subdir('bench')
+subdir('tests')

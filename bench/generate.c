@@ -6,6 +6,7 @@
 #include "base/basics.h"
 #include "base/bytes.h"
 #include "base/nanos.h"
+#include "random.h"
 
 #define START (1772373600 * SECOND)
 #define SPAN (60 * SECOND)
@@ -15,14 +16,6 @@ struct shape {
     bool is_mixed;  /* 60, 590 and 1,514 bytes as 7:4:1, and a fifth of the flows IPv6 */
     bool is_pcapng; /* with a VLAN tag on each frame */
 };
-
-/* SplitMix64's finaliser. */
-static uint64_t scramble(uint64_t x)
-{
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-    x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    return x ^ x >> 31;
-}
 
 static uint32_t *shuffled_flows(size_t packets, size_t flows)
 {

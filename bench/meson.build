@@ -1,4 +1,9 @@
+sweep_dep = declare_dependency(
+  link_with: static_library('sweep', 'sweep.c', dependencies: app_dep, build_by_default: false),
+  include_directories: '.',
+)
+
 # bench/run builds these when it needs them.
-foreach name : ['generate', 'pcap_loop']
-  executable(name, name + '.c', dependencies: app_dep, build_by_default: false)
+foreach name : ['errors', 'generate', 'pcap_loop', 'sketch_speed']
+  executable(name, name + '.c', dependencies: [app_dep, sweep_dep], build_by_default: false)
 endforeach

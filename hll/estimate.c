@@ -65,18 +65,23 @@ static double standard_error(unsigned precision)
     return beta / sqrt(1 << precision);
 }
 
-double hll_estimate(const struct hll *sketch)
+double hll_estimate_registers(const uint8_t *registers, unsigned precision)
 {
     uint32_t histogram[HLL_RANKS] = {0};
-    hll_kernels()->histogram(sketch->registers, hll_register_count(sketch), histogram);
+    hll_kernels()->histogram(registers, (size_t)1 << precision, histogram);
 
-    double m = (double)hll_register_count(sketch);
-    unsigned max_rank = hll_max_rank(sketch->precision);
+    double m = 1 << precision;
+    unsigned max_rank = hll_max_rank(precision);
     double sum = m * tau((m - histogram[max_rank]) / m);
     for (unsigned rank = max_rank - 1; rank >= 1; rank--)
         sum = (sum + histogram[rank]) / 2;
     sum += m * sigma(histogram[0] / m);
-    return alpha(sketch->precision) * m * m / sum;
+    return alpha(precision) * m * m / sum;
+}
+
+double hll_estimate(const struct hll *sketch)
+{
+    return hll_estimate_registers(sketch->registers, sketch->precision);
 }
 
 /* Saturated registers estimate infinity. */

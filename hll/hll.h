@@ -8,7 +8,7 @@
  * use a keyed hash. Registers follow Redis: the low p bits choose one, and it keeps the highest
  * rank seen, which is 1 plus the trailing zeros of the other bits.
  *
- * Only the functions that return a new sketch allocate. A sketch has no lock: any number of
+ * Adding, merging and counting one sketch never allocate. A sketch has no lock: any number of
  * threads may read one that nobody changes.
  */
 #ifndef HLL_H
@@ -50,6 +50,9 @@ bool hll_add(struct hll *sketch, uint64_t hash);
 /* The same as adding each hash in turn, and several times as fast. */
 void hll_add_burst(struct hll *sketch, const uint64_t *hashes, size_t count);
 
+/* Adds bytes as Redis's PFADD does, by MurmurHash64A under its fixed seed. Returns as hll_add. */
+bool hll_add_bytes(struct hll *sketch, const void *bytes, size_t size);
+
 /*
  * For callers that attach data to the items that set registers. Writes to `positions`, which has
  * room for `count`, the position of every hash that is new to an exact sketch or, past the exact
@@ -73,7 +76,10 @@ bool hll_fold(struct hll *sketch, unsigned precision);
 /* The number of distinct items: exact where the sketch is, else estimated. */
 struct hll_count hll_count(const struct hll *sketch);
 
-/* The estimate from the registers alone, even where the exact count is known. */
+/* The count of the union, which changes none of the sketches. Returns false without memory. */
+bool hll_count_union(const struct hll *const *sketches, size_t count, struct hll_count *result);
+
+/* The estimate from the registers alone. At precision 14 it rounds to Redis's PFCOUNT. */
 double hll_estimate(const struct hll *sketch);
 
 bool hll_is_exact(const struct hll *sketch);
@@ -92,6 +98,33 @@ static inline unsigned hll_rank(uint64_t hash, unsigned precision)
 {
     return 1 + (unsigned)__builtin_ctzll(hash >> precision | UINT64_C(1) << (64 - precision));
 }
+
+/* The room that hll_encode may need for this sketch. */
+size_t hll_encoded_size_max(const struct hll *sketch);
+
+/*
+ * Writes the library's own versioned encoding, and returns its size: 4 bytes and 8 an item in the
+ * exact range, about 3 bits a register past it. Equal sketches give equal bytes.
+ */
+size_t hll_encode(const struct hll *sketch, uint8_t *out);
+
+#define HLL_REDIS_PRECISION 14
+#define HLL_REDIS_SIZE_MAX 12304
+
+/*
+ * Writes the string that Redis would store, sparse or dense, with its count cached. A higher
+ * precision is folded. Returns the size, or 0 for a lower precision.
+ */
+size_t hll_encode_redis(const struct hll *sketch, uint8_t out[HLL_REDIS_SIZE_MAX]);
+
+/*
+ * The one gate for foreign bytes, in either encoding. Returns a new sketch, or NULL with errno
+ * EINVAL or ENOMEM. Redis keeps no items, so a sketch from there is never exact.
+ */
+struct hll *hll_decode(const void *bytes, size_t size);
+
+/* Reads the count cached in a Redis string. Returns false if it is stale, or there is no header. */
+bool hll_redis_cached_count(const void *bytes, size_t size, uint64_t *count);
 
 /*
  * Vector instructions are used where the CPU has them, with the same results bit for bit. This

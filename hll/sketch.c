@@ -153,35 +153,29 @@ void hll_add_burst(struct hll *sketch, const uint64_t *hashes, size_t count)
                 (uint8_t)hll_rank(hashes[i], sketch->precision);
 }
 
-/*
- * Raises the registers of `into` by one register of a finer sketch. The index bits that `into`
- * lacks are, to it, the first bits of the rank.
- */
-static void raise_from_finer(struct hll *into, size_t index, unsigned rank, unsigned precision)
+/* The index bits that the coarser sketch lacks are, to it, the first bits of the rank. */
+void hll_raise_from_finer(uint8_t *registers, unsigned precision, const uint8_t *finer,
+                          unsigned finer_precision)
 {
-    size_t spare_bits = index >> into->precision;
-    if (rank == 0)
-        return;
-    rank = spare_bits ? 1 + (unsigned)__builtin_ctzll(spare_bits)
-                      : rank + (precision - into->precision);
-    raise_register(into, hll_index(index, into->precision), rank);
+    for (size_t index = 0; index < (size_t)1 << finer_precision; index++) {
+        size_t spare_bits = index >> precision;
+        unsigned rank = spare_bits ? 1 + (unsigned)__builtin_ctzll(spare_bits)
+                                   : finer[index] + (finer_precision - precision);
+        uint8_t *coarse = &registers[hll_index(index, precision)];
+        if (finer[index] && rank > *coarse)
+            *coarse = (uint8_t)rank;
+    }
 }
 
 bool hll_fold(struct hll *sketch, unsigned precision)
 {
-    unsigned finer = sketch->precision;
-    if (precision < HLL_MIN_PRECISION || precision > finer)
+    size_t before = hll_register_count(sketch);
+    if (precision < HLL_MIN_PRECISION || precision > sketch->precision)
         return false;
-    if (precision == finer)
-        return true;
 
-    /* In place: a register only ever raises itself or one that was already visited. */
+    hll_raise_from_finer(sketch->registers, precision, sketch->registers, sketch->precision);
     set_precision(sketch, precision);
-    for (size_t index = 0; index < (size_t)1 << finer; index++) {
-        unsigned rank = sketch->registers[index];
-        sketch->registers[index] = 0;
-        raise_from_finer(sketch, index, rank, finer);
-    }
+    memset(sketch->registers + hll_register_count(sketch), 0, before - hll_register_count(sketch));
     return true;
 }
 
@@ -196,10 +190,20 @@ void hll_merge(struct hll *into, const struct hll *from)
     }
     if (into->state != HLL_PAST_LIMIT)
         into->state = from->state;
-    if (from->precision == into->precision) {
+    if (from->precision == into->precision)
         hll_kernels()->max(into->registers, from->registers, hll_register_count(into));
-        return;
-    }
-    for (size_t index = 0; index < hll_register_count(from); index++)
-        raise_from_finer(into, index, from->registers[index], from->precision);
+    else
+        hll_raise_from_finer(into->registers, into->precision, from->registers, from->precision);
+}
+
+bool hll_count_union(const struct hll *const *sketches, size_t count, struct hll_count *result)
+{
+    struct hll *all = hll_new(count ? sketches[0]->precision : HLL_MIN_PRECISION);
+    if (!all)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        hll_merge(all, sketches[i]);
+    *result = hll_count(all);
+    hll_free(all);
+    return true;
 }

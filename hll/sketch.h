@@ -38,4 +38,13 @@ static inline unsigned hll_max_rank(unsigned precision)
     return 65 - precision;
 }
 
+/* Raises 2^precision registers to what those of a finer sketch say. The two may be one array. */
+void hll_raise_from_finer(uint8_t *registers, unsigned precision, const uint8_t *finer,
+                          unsigned finer_precision);
+
+double hll_estimate_registers(const uint8_t *registers, unsigned precision);
+
+/* For hll_decode: fills an empty sketch of Redis's precision. Returns false for invalid bytes. */
+bool hll_read_redis(struct hll *sketch, const uint8_t *bytes, size_t size);
+
 #endif

@@ -4,12 +4,12 @@
 
 BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config libdpdk-dev libpcap-dev libssl-dev libinih-dev
-    libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev libmicrohttpd-dev
+    libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev libmicrohttpd-dev libhiredis-dev
     librte-mempool-ring23 librte-net-pcap23 librte-net-af-packet23
 )
 TEST_PACKAGES=(
     libcunit1-dev python3-pytest iproute2 util-linux mount time gzip zstd xz-utils bzip2 lz4
-    systemd prometheus chromium chromium-driver python3-selenium
+    systemd prometheus chromium chromium-driver python3-selenium redis-server
 )
 FUZZ_PACKAGES=(clang libclang-rt-dev)
 LINT_PACKAGES=(git clang-format clang-tidy shellcheck flake8 mypy)

@@ -3,13 +3,13 @@ sh = find_program('sh')
 skip = ['-c', 'echo "skipped: $0 is not installed; scripts/test installs it"; exit 77']
 
 cunit = dependency('cunit', required: false)
-foreach name : ['core', 'hash', 'reader', 'schedule', 'sketch', 'text', 'top', 'window']
+foreach name : ['2007', 'accuracy', 'core', 'encoding', 'hash', 'reader', 'schedule', 'sketch', 'text', 'top', 'window']
   if cunit.found()
     program = executable(
       'test_' + name,
       'unit/test_@0@.c'.format(name),
       'unit/main.c',
-      dependencies: [app_dep, live_dep, cunit],
+      dependencies: [app_dep, live_dep, sweep_dep, cunit],
       build_by_default: false,
     )
     test(name, program, suite: 'unit', timeout: 300)
@@ -26,16 +26,23 @@ clock_shim = shared_module(
   build_by_default: false,
 )
 
+redis_peer = executable(
+  'redis_peer',
+  'system/redis_peer.c',
+  dependencies: [app_dep, dependency('hiredis')],
+  build_by_default: false,
+)
+
 pytest = find_program('pytest-3', 'pytest', required: false)
-selection = get_option('b_sanitize') == 'none' ? [] : ['-m', 'not memory']
-foreach name : ['decoding', 'interfaces', 'live', 'options', 'outputs', 'reading', 'time', 'web']
+selection = get_option('b_sanitize') == 'none' ? [] : ['-m', 'not unsanitized']
+foreach name : ['decoding', 'interfaces', 'library', 'live', 'options', 'outputs', 'reading', 'time', 'web']
   if pytest.found()
     test(
       name,
       pytest,
       args: [selection, files('system/test_@0@.py'.format(name))],
       env: {'HLLMON_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
-      depends: [hllmon, clock_shim],
+      depends: [hllmon, hll, clock_shim, redis_peer],
       suite: 'system',
       timeout: 600,
       # Polling cores want the CPUs to themselves.
@@ -47,7 +54,7 @@ foreach name : ['decoding', 'interfaces', 'live', 'options', 'outputs', 'reading
 endforeach
 
 if get_option('fuzz')
-  foreach name : ['decoder', 'reader']
+  foreach name : ['decoder', 'reader', 'sketch']
     executable(
       'fuzz_' + name,
       'fuzz/fuzz_@0@.c'.format(name),

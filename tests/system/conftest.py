@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from network import Veth
 from program import Live
+from servers import Redis
 
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
 libc = ctypes.CDLL(None, use_errno=True)
@@ -88,3 +89,17 @@ def live():
     for run in started:
         run.process.kill()
         run.process.wait()
+
+
+@pytest.fixture
+def redis():
+    """Starts servers, and ends them."""
+    started = []
+
+    def start(*arguments):
+        started.append(Redis(*arguments))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()

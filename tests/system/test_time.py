@@ -93,7 +93,7 @@ def test_a_stray_timestamp_harms_no_other_row(stray, position):
     assert set(expected) <= set(result.out.splitlines()) and result.total["packets"] == 2001
 
 
-@pytest.mark.memory
+@pytest.mark.unsanitized
 def test_memory_is_bounded_however_long_the_capture():
     frames = [frame(flow) for flow in range(2100)]
     with open("a", "wb") as file:

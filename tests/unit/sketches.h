@@ -11,7 +11,7 @@
 static inline struct hll *with_items(struct hll *sketch, uint64_t first, size_t count)
 {
     for (uint64_t number = first; number < first + count; number++)
-        hll_add(sketch, next_random(&(uint64_t){number}));
+        hll_add(sketch, scramble(number));
     return sketch;
 }
 

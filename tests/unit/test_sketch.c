@@ -55,8 +55,7 @@ static void bursts_equal_single_adds(void)
         for (int round = 0; round < 600; round++) {
             size_t count = random_below(&random, LENGTH(hashes));
             for (size_t i = 0; i < count; i++)
-                hll_add(single,
-                        hashes[i] = next_random(&(uint64_t){random_below(&random, distinct)}));
+                hll_add(single, hashes[i] = scramble(random_below(&random, distinct)));
             hll_add_burst(burst, hashes, count);
         }
         CU_ASSERT(same_sketch(single, burst));
@@ -98,6 +97,9 @@ static void merge_is_a_union(void)
         CU_ASSERT(same_sketch(ab_c, a_bc));
         CU_ASSERT(same_sketch(aa, parts[0]));
         CU_ASSERT(same_sketch(ab_c, whole));
+        struct hll_count count;
+        CU_ASSERT(hll_count_union((const struct hll *const *)parts, 3, &count));
+        CU_ASSERT(count.value == hll_count(whole).value && same_sketch(aa, parts[0]));
         hll_merge(ab_c, ab_c);
         CU_ASSERT(same_sketch(ab_c, whole));
 
