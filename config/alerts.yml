@@ -46,3 +46,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.port }} on {{ $labels.instance }} has no link"
+
+      - alert: HllmonStoreBehind
+        expr: min_over_time(hllmon_store_waiting_intervals[5m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot store its intervals in {{ $labels.store }}"
+          description: They wait in memory for some hours, and are then given up.

@@ -5,6 +5,7 @@
 BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config libdpdk-dev libpcap-dev libssl-dev libinih-dev
     libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev libmicrohttpd-dev libhiredis-dev
+    libsqlite3-dev
     librte-mempool-ring23 librte-net-pcap23 librte-net-af-packet23
 )
 TEST_PACKAGES=(

@@ -29,13 +29,13 @@ clock_shim = shared_module(
 redis_peer = executable(
   'redis_peer',
   'system/redis_peer.c',
-  dependencies: [app_dep, dependency('hiredis')],
+  dependencies: app_dep,
   build_by_default: false,
 )
 
 pytest = find_program('pytest-3', 'pytest', required: false)
 selection = get_option('b_sanitize') == 'none' ? [] : ['-m', 'not unsanitized']
-foreach name : ['decoding', 'interfaces', 'library', 'live', 'options', 'outputs', 'reading', 'time', 'web']
+foreach name : ['decoding', 'fleet', 'history', 'interfaces', 'library', 'live', 'options', 'outputs', 'reading', 'time', 'web']
   if pytest.found()
     test(
       name,
@@ -46,7 +46,7 @@ foreach name : ['decoding', 'interfaces', 'library', 'live', 'options', 'outputs
       suite: 'system',
       timeout: 600,
       # Polling cores want the CPUs to themselves.
-      is_parallel: name not in ['interfaces', 'live', 'web'],
+      is_parallel: name not in ['fleet', 'history', 'interfaces', 'live', 'web'],
     )
   else
     test(name, sh, args: [skip, 'pytest'], suite: 'system')

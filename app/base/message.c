@@ -19,6 +19,13 @@ void error_set(struct error *error, const char *format, ...)
     *error = next;
 }
 
+void disarm(char *text)
+{
+    for (; *text; text++)
+        if (iscntrl((unsigned char)*text))
+            *text = '?';
+}
+
 void say(const char *format, ...)
 {
     char line[2048];
@@ -27,9 +34,7 @@ void say(const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
 
-    for (char *c = line; *c; c++)
-        if (iscntrl((unsigned char)*c))
-            *c = '?';
+    disarm(line);
     status_erase();
     fprintf(stderr, "hllmon: %s\n", line);
 }

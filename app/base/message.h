@@ -17,7 +17,10 @@ PRINTF_LIKE(2) void error_set(struct error *error, const char *format, ...);
 /* For `return fail(error, ...)`. */
 #define fail(error, ...) (error_set(error, __VA_ARGS__), false)
 
-/* Prints "hllmon: " and one line. Control characters, as in a file's name, come out as '?'. */
+/* Replaces control characters by '?', so that a name cannot steer the terminal. */
+void disarm(char *text);
+
+/* Prints "hllmon: " and one disarmed line. */
 PRINTF_LIKE(1) void say(const char *format, ...);
 
 /* Shows a passing line on a terminal, until the next message or status_erase. */

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "cli/options.h"
 #include "cli/run.h"
@@ -34,6 +35,8 @@ static const struct subcommand {
      "Count capture files or folders of them; - is standard input."},
     {"live", LIVE, run_live, "PORT... [-- EAL ARGUMENTS]",
      "Count kernel interfaces (eth1), PCI devices (0000:3b:00.0) or DPDK virtual devices."},
+    {"query", QUERY, run_query, "HISTORY...",
+     "Count over any past range and set of sensors, from history files or a redis:// address."},
     {"ports", 0, run_ports, "", "List what can be monitored here, and what each port still needs."},
     {"keygen", 0, run_keygen, "", "Print a new key, for sensors that are to merge their counts."},
 };
@@ -123,11 +126,22 @@ static enum status dispatch(const char *command, char **words)
     return STATUS_OK;
 }
 
+/* Captures that overlap in time, and the histories of a query, are all open at once. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
 int main(int argc, char **argv)
 {
     /* A closed pipe or a file at its size limit is for the writer to handle. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    allow_many_files();
 
     const char *portable = getenv("HLLMON_PORTABLE");
     bool allows_vectors = !portable || strcmp(portable, "1") != 0;

@@ -6,6 +6,7 @@
 
 #include "live/cpus.h"
 #include "packet/filter.h"
+#include "store/redis_url.h"
 #include "web/server.h"
 
 #define COUNTING (REPLAY | LIVE)
@@ -71,6 +72,14 @@ static bool read_path(const char *value, char **path, struct error *error)
     free(*path);
     *path = text_of("%s%s", home, value + 1);
     return true;
+}
+
+/* What is stored or served as JSON has to be. */
+static bool is_utf8(const char *value)
+{
+    json_t *string = json_string(value);
+    json_decref(string);
+    return string != NULL;
 }
 
 #define SETTER(name)                                                                               \
@@ -142,6 +151,8 @@ SETTER(set_top_prefix)
 /* An empty filter takes everything, as in tcpdump. */
 SETTER(set_filter)
 {
+    if (!is_utf8(value))
+        return fail(error, "it is not UTF-8");
     filter_free(settings->filter);
     free(settings->filter_text);
     settings->filter_text = text_of("%s", value + strspn(value, " \t"));
@@ -198,15 +209,41 @@ SETTER(set_force)
 
 SETTER(set_sensor)
 {
-    json_t *as_utf8 = json_string(value);
-    bool is_valid = as_utf8 && *value && strlen(value) <= SENSOR_NAME_MAX;
-    json_decref(as_utf8);
-    if (!is_valid)
+    if (!is_utf8(value) || !*value || strlen(value) > SENSOR_NAME_MAX)
         return fail(error, "expected a name of 1 to %d bytes of UTF-8", SENSOR_NAME_MAX);
     if (settings->command != QUERY)
         strings_clear(&settings->sensors);
     strings_add(&settings->sensors, value);
     return true;
+}
+
+SETTER(set_keep)
+{
+    size_t digits = strspn(value, "0123456789");
+    if (strcmp(value + digits, "d") != 0 || !parse_duration(value, &settings->keep) ||
+        !settings->keep)
+        return fail(error, "expected whole days with the d, from 1d to %s",
+                    duration_text(DURATION_MAX).text);
+    return true;
+}
+
+SETTER(set_save)
+{
+    return read_path(value, &settings->save, error);
+}
+
+SETTER(set_redis)
+{
+    struct redis_url url;
+    if (!redis_url_parse(value, NULL, &url, error))
+        return false;
+    redis_url_release(&url);
+    return read_text(value, &settings->redis, error);
+}
+
+SETTER(set_redis_password)
+{
+    return read_text(value, &settings->redis_password, error);
 }
 
 SETTER(set_html)
@@ -275,10 +312,16 @@ const struct option options[] = {
     {"duration", "TIME", LIVE, 0, set_duration, "stop after this long (run until signalled)"},
     {"html", "FILE", REPLAY | QUERY, FREE_TEXT, set_html, "write a report page"},
     {"listen", "[ADDR:]PORT", LIVE, 0, set_listen, "serve / and /metrics (off; ADDR is 127.0.0.1)"},
+    {"save", "FILE", COUNTING, FREE_TEXT, set_save, "add the intervals to a history file"},
+    {"redis", "URL", COUNTING, FREE_TEXT | SECRET, set_redis,
+     "publish the intervals to Redis; needs --key-file"},
+    {"keep", "DAYS", LIVE, 0, set_keep,
+     "drop older history, as in 30d (a file keeps all, Redis 7d)"},
     {"sensor", "NAME", ALL, REPEATABLE | FREE_TEXT, set_sensor,
      "this sensor's name (the host's); query: only these, repeatable"},
     {"config", "FILE", ALL, 0, NULL, "read options from an INI file; the command line wins"},
     {"port", "PORT", LIVE, CONFIG_ONLY | REPEATABLE | FREE_TEXT, set_port, NULL},
     {"eal", "ARGUMENTS", LIVE, CONFIG_ONLY | REPEATABLE | FREE_TEXT, set_eal, NULL},
+    {"redis-password", "PASSWORD", ALL, CONFIG_ONLY | FREE_TEXT | SECRET, set_redis_password, NULL},
     {0},
 };

@@ -6,6 +6,9 @@
 #include "base/stop.h"
 #include "live/live.h"
 #include "replay/replay.h"
+#include "store/fleet.h"
+#include "store/history.h"
+#include "store/query.h"
 #include "web/page.h"
 #include "web/server.h"
 
@@ -13,31 +16,27 @@ struct run {
     const struct settings *settings;
     struct method method;
     struct run_info info;
+    struct backlog backlogs[STORES];
     char host_name[HOST_NAME_MAX + 1];
     char *key_path; /* NULL for a throwaway key */
     struct reporter *reporter;
 };
-
-static bool load_key(struct run *run, struct error *error)
-{
-    const char *given = run->settings->key_file;
-    if (!given)
-        return secret_of_user(&run->method.secret, &run->key_path, error);
-    run->key_path = text_of("%s", given);
-    return secret_read(given, &run->method.secret, error);
-}
 
 static void describe(struct run *run)
 {
     const struct settings *settings = run->settings;
 
     gethostname(run->host_name, sizeof run->host_name - 1);
-    run->method.rules = (struct flow_rules){settings->flow, settings->inner, settings->filter};
-    run->method.precision = settings->precision;
-    run->method.sampled = settings->top.count > 0;
-    run->method.exact = settings->exact;
+    run->method = (struct method){
+        .rules = {settings->flow, settings->inner, settings->filter},
+        .precision = settings->precision,
+        .sampled = settings->top.count > 0 && settings->command != QUERY,
+        .exact = settings->exact,
+    };
     run->info = (struct run_info){
-        .command = settings->command == LIVE ? RUN_LIVE : RUN_REPLAY,
+        .command = settings->command == LIVE     ? RUN_LIVE
+                   : settings->command == REPLAY ? RUN_REPLAY
+                                                 : RUN_QUERY,
         .subjects = &settings->operands,
         .sensor = settings->sensors.count ? settings->sensors.items[0] : run->host_name,
         .filter = settings->filter ? settings->filter_text : "",
@@ -45,8 +44,24 @@ static void describe(struct run *run)
         .window = settings->window,
         .method = &run->method,
         .top = settings->top,
-        .fingerprint = hash_fingerprint(&run->method.secret, &run->method.rules),
+        .backlogs = run->backlogs,
     };
+}
+
+static bool load_key(struct run *run, struct error *error)
+{
+    const char *given = run->settings->key_file;
+    struct secret *secret = &run->method.secret;
+
+    run->key_path = given ? text_of("%s", given) : NULL;
+    if (!(given ? secret_read(given, secret, error)
+                : secret_of_user(secret, &run->key_path, error)))
+        return false;
+    run->info.fingerprint = hash_fingerprint(secret, &run->method.rules);
+    if (!run->key_path && run->settings->save)
+        return fail(error, "--save needs a key that lasts, but no state folder is writable; "
+                           "make one with 'hllmon keygen' and pass it with --key-file");
+    return true;
 }
 
 static bool add_output(struct run *run, struct output *output)
@@ -56,31 +71,64 @@ static bool add_output(struct run *run, struct output *output)
     return output;
 }
 
-static bool open_outputs(struct run *run, struct error *error)
+static bool add_history(struct run *run, struct backlog *backlog, struct error *error)
+{
+    const struct settings *settings = run->settings;
+    struct courier *writer = history_writer_open(settings->save, &run->info, settings->keep, error);
+    if (!writer)
+        return false;
+    say("saving to %s as the sensor '%s'. The key file %s belongs with it: later runs need that "
+        "key to add to it",
+        settings->save, run->info.sensor, run->key_path);
+    backlog->store = "history";
+    return add_output(run, outbox_open(writer, &run->info, backlog));
+}
+
+static bool add_redis(struct run *run, struct backlog *backlog, struct error *error)
+{
+    const struct settings *settings = run->settings;
+    nanos keep = settings->keep ? settings->keep : FLEET_DEFAULT_KEEP;
+    struct redis_url url;
+    struct courier *writer = redis_url_parse(settings->redis, settings->redis_password, &url, error)
+                                 ? fleet_writer_open(url, &run->info, keep, error)
+                                 : NULL;
+    if (!writer)
+        return false;
+    say("publishing to %s as the sensor '%s'; the keys last %d day%s", writer->name,
+        run->info.sensor, (int)(keep / DAY), keep == DAY ? "" : "s");
+    backlog->store = "redis";
+    return add_output(run, outbox_open(writer, &run->info, backlog));
+}
+
+/* The console comes last: it can block, and a row that is printed should be on its way to a store.
+ */
+static enum status open_outputs(struct run *run)
 {
     const struct settings *settings = run->settings;
     const struct run_info *info = &run->info;
+    struct error error;
 
     run->reporter = reporter_new(info);
-    return (!settings->listen || add_output(run, server_open(settings->listen, info, error))) &&
-           (!settings->html || add_output(run, page_file_open(settings->html, info, error))) &&
-           add_output(run, console_new(info, settings->format));
+    if ((!settings->html || add_output(run, page_file_open(settings->html, info, &error))) &&
+        (!settings->save || add_history(run, &run->backlogs[0], &error)) &&
+        (!settings->redis || add_redis(run, &run->backlogs[1], &error)) &&
+        (!settings->listen || add_output(run, server_open(settings->listen, info, &error))) &&
+        add_output(run, console_new(info, settings->format)))
+        return STATUS_OK;
+    say("%s", error.text);
+    return STATUS_FAILED;
 }
 
-static enum status begin(struct run *run)
+static enum status begin_counting(struct run *run)
 {
     struct error error;
+    describe(run);
     if (!load_key(run, &error)) {
         say("%s", error.text);
         return STATUS_USAGE;
     }
-    describe(run);
-    if (!open_outputs(run, &error)) {
-        say("%s", error.text);
-        return STATUS_FAILED;
-    }
     stop_on_signals();
-    return STATUS_OK;
+    return open_outputs(run);
 }
 
 static enum status end(struct run *run, enum status status)
@@ -101,7 +149,7 @@ enum status run_replay(const struct settings *settings)
         .threads = settings->threads,
     };
     struct run run = {.settings = settings};
-    enum status status = begin(&run);
+    enum status status = begin_counting(&run);
     if (status == STATUS_OK)
         status = replay_run(&replay, &run.method, run.reporter);
     return end(&run, status);
@@ -120,8 +168,38 @@ enum status run_live(const struct settings *settings)
         .force = settings->force,
     };
     struct run run = {.settings = settings};
-    enum status status = begin(&run);
+    enum status status = begin_counting(&run);
     if (status == STATUS_OK)
         status = live_run(&live, &run.method, run.reporter);
     return end(&run, status);
+}
+
+enum status run_query(const struct settings *settings)
+{
+    struct query_settings asked = {
+        .histories = &settings->operands,
+        .sensors = &settings->sensors,
+        .redis_password = settings->redis_password,
+        .from = settings->from,
+        .to = settings->to,
+        .interval = settings->interval,
+        .top = settings->top.count,
+    };
+    enum status status;
+    struct query *query = query_open(&asked, &status);
+    if (!query)
+        return status;
+
+    struct run run = {.settings = settings};
+    char *sensors = strings_join(&settings->sensors);
+    describe(&run);
+    run.info.sensor = sensors;
+    query_describe(query, &run.info, &run.method);
+    status = open_outputs(&run);
+    if (status == STATUS_OK)
+        status = query_run(query, run.reporter);
+    status = end(&run, status);
+    free(sensors);
+    query_close(query);
+    return status;
 }

@@ -6,5 +6,6 @@
 
 enum status run_replay(const struct settings *settings);
 enum status run_live(const struct settings *settings);
+enum status run_query(const struct settings *settings);
 
 #endif

@@ -182,6 +182,13 @@ static bool check_together(const struct settings *settings, struct error *error)
     if (settings->from >= settings->to)
         return fail(error, "--from, %s, is not before --to, %s", time_text(settings->from).text,
                     time_text(settings->to).text);
+    if (settings->redis && !settings->key_file)
+        return fail(
+            error,
+            "--redis needs --key-file, the same for every sensor; 'hllmon keygen' makes one");
+    if (settings->redis && settings->precision < HLL_REDIS_PRECISION)
+        return fail(error, "--redis needs a --precision of at least %d, which is Redis's",
+                    HLL_REDIS_PRECISION);
     return check_window(settings, error);
 }
 

@@ -18,7 +18,7 @@ extern const char *const side_names[SIDES];
 struct host {
     char name[56]; /* an address, or a network with its length */
     struct hll_count flows;
-    nanos peak; /* from history: the start of the interval in which it had that many */
+    nanos peak; /* the start of the interval in which it had that many */
 };
 
 /* Most flows first. */

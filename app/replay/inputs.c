@@ -5,7 +5,6 @@
 #include <fts.h>
 #include <inttypes.h>
 #include <pcap/pcap.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/stop.h"
@@ -180,21 +179,10 @@ static void survey_folder(struct inputs *inputs, char *folder)
     }
 }
 
-/* Captures that overlap in time are all open at once. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 struct inputs inputs_survey(const struct strings *paths)
 {
     struct inputs inputs = {0};
 
-    allow_many_files();
     for (size_t i = 0; i < paths->count && !stop_requested(); i++) {
         struct stat status;
         bool exists = strcmp(paths->items[i], "-") != 0 && stat(paths->items[i], &status) == 0;

@@ -72,6 +72,7 @@ void line_note(struct line *line, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(note, sizeof note, format, arguments);
     va_end(arguments);
+    disarm(note);
 
     if (line->column + NOTE_GAP + width_of(note) > LINE_WIDTH) {
         line_end(line);

@@ -46,8 +46,12 @@ static bool publish(struct reporter *reporter, struct row *row, const struct tal
     row->tally = tally;
     row->traffic = tally->traffic;
     tally_count(tally, reporter->info->method->rules.kind, row->counts);
-    if (reporter->top_finder)
+    if (reporter->top_finder) {
         row->top = top_find(reporter->top_finder, tally, row->counts);
+        for (enum side side = 0; side < SIDES; side++)
+            for (size_t i = 0; i < row->top.lists[side].count; i++)
+                row->top.lists[side].hosts[i].peak = row->start;
+    }
 
     bool is_read = false;
     for (size_t i = 0; i < reporter->count; i++) {

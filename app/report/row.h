@@ -2,7 +2,17 @@
 #ifndef REPORT_ROW_H
 #define REPORT_ROW_H
 
+#include "base/basics.h"
 #include "count/top.h"
+
+/* Intervals on their way to a store, whose thread updates it. */
+struct backlog {
+    const char *store; /* "history" or "redis"; NULL if the run does not use it */
+    _Atomic uint64_t waiting;
+    _Atomic uint64_t lost;
+};
+
+#define STORES 2
 
 /* What holds for every row of a run. */
 struct run_info {
@@ -19,6 +29,7 @@ struct run_info {
     const struct method *method;
     struct top_rules top;
     struct short_text fingerprint;
+    const struct backlog *backlogs; /* one for each of the STORES */
 };
 
 /* Packets lost before the monitor saw them. */
@@ -65,6 +76,7 @@ struct row {
 
     /* From history. */
     size_t sensors;
+    const struct strings *sensor_names; /* in the total */
     nanos covered_start, covered_end;
 
     /* The reporter fills in the rest. The pointers last while the row is being written. */

@@ -56,6 +56,19 @@ static void print_packets(const struct row *total)
     puts(".");
 }
 
+static void print_sensors(const struct strings *names)
+{
+    const size_t most_shown = 50;
+
+    struct line line = {0};
+    line_left(&line, 0, "Sensors:");
+    for (size_t i = 0; i < MIN(names->count, most_shown); i++)
+        line_note(&line, "%s", names->items[i]);
+    if (names->count > most_shown)
+        line_note(&line, "and %zu more", names->count - most_shown);
+    line_end(&line);
+}
+
 static void print_legend(const struct run_info *info, const struct row *total)
 {
     bool has_estimate = false;
@@ -131,6 +144,8 @@ void summary_print(const struct summary *summary, const struct run_info *info,
         printf("From %s to %s UTC (%s).\n", plain_time_text(total->start, time_decimals(info)).text,
                plain_time_text(total->end, time_decimals(info)).text,
                duration_text(total->end - total->start).text);
+    if (total->sensors)
+        print_sensors(total->sensor_names);
     print_packets(total);
     print_legend(info, total);
 

@@ -191,6 +191,21 @@ static void write_health(const struct metrics *metrics, FILE *out)
         metric_labelled(out, "core_busy_ratio", "core", cores->items[i], metrics->cores[i].busy);
 }
 
+static void write_backlogs(const struct backlog *backlogs, FILE *out)
+{
+    metric_family(out, "store_waiting_intervals", "Intervals that wait to be stored.");
+    for (const struct backlog *backlog = backlogs; backlog < backlogs + STORES; backlog++)
+        if (backlog->store)
+            metric_labelled(out, "store_waiting_intervals", "store", backlog->store,
+                            (double)backlog->waiting);
+
+    metric_family(out, "store_lost_intervals_total", "Intervals that were given up unstored.");
+    for (const struct backlog *backlog = backlogs; backlog < backlogs + STORES; backlog++)
+        if (backlog->store)
+            metric_labelled(out, "store_lost_intervals_total", "store", backlog->store,
+                            (double)backlog->lost);
+}
+
 void metrics_write(const struct metrics *metrics, FILE *out)
 {
     const struct run_info *info = metrics->info;
@@ -212,6 +227,7 @@ void metrics_write(const struct metrics *metrics, FILE *out)
            (double)traffic->undecoded);
     metric(out, "filtered_packets_total", "Packets that the filter rejected.",
            (double)traffic->filtered);
+    write_backlogs(info->backlogs, out);
     if (metrics->intervals) {
         write_last_interval(metrics, out);
         write_health(metrics, out);

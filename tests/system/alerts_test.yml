@@ -59,3 +59,13 @@ tests:
           - {labels: '{alertname="HllmonSensorSilent", instance="stalled"}', value: 1}
           - {labels: '{alertname="HllmonSensorSilent", instance="idle"}', value: 1}
           - {labels: '{alertname="HllmonLinkDown", instance="unplugged"}', value: 1}
+
+  - name: a store that falls behind
+    interval: 1m
+    input_series:
+      - {series: 'hllmon_store_waiting_intervals{instance="hit"}', values: 0+6x10}
+      - {series: 'hllmon_store_waiting_intervals{instance="brief"}', values: 0x7 9 0 1}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples: [{labels: '{alertname="HllmonStoreBehind", instance="hit"}', value: 1}]

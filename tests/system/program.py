@@ -76,6 +76,10 @@ def replay(*arguments, **options):
     return run("replay", "--format", "json", *arguments, **options)
 
 
+def query(*arguments, **options):
+    return run("query", "--format", "json", *arguments, **options)
+
+
 def refusal(status, *arguments, **options):
     """The one line with which a command fails."""
     result = run(*arguments, status=status, **options)

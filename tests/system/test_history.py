@@ -1,0 +1,251 @@
+"""--save and query."""
+
+import json
+import os
+import random
+import resource
+import shutil
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from captures import T0, flows, frame
+from frames import SECOND, pcap
+from network import frames
+from program import (COUNTS, ROOT, SAMPLE, command, pick, query, refusal, replay, run, seconds,
+                     wait_for, write)
+
+FIGURES = [*COUNTS, "packets", "bytes", "ip_packets", "non_ip"]
+DAY = 86_400 * SECOND
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path)) as database, database:
+        return database.execute(statement).fetchall()
+
+
+def save(packets, *options, to="h.db", **how):
+    return replay(write("last.pcap", pcap(packets)), "--save", to, *options, **how)
+
+
+def assert_same_figures(queried, replayed):
+    assert [pick(row, "start", *FIGURES) for row in queried.rows] == \
+        [pick(row, "start", *FIGURES) for row in replayed.rows]
+    assert pick(queried.total, "fingerprint", *FIGURES) == \
+        pick(replayed.total, "fingerprint", *FIGURES)
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("size", [500, 9000])
+def test_three_sensors_give_what_one_replay_of_all_gives(size):
+    for number, sensor in enumerate("abc"):
+        packets = flows(size, number * size // 2, T0 + number * 10 * SECOND, 50 * SECOND // size)
+        replay(write(sensor, pcap(packets)), "--save", f"{sensor}.db", "--sensor", sensor)
+    for options in ["--interval=10s", "--window=30s"], ["--interval=1m"]:
+        queried = query("a.db", "b.db", "c.db", *options, env={})
+        replayed = replay("a", "b", "c", *options)
+        assert_same_figures(queried, replayed)
+        assert [row.get("window_flows") for row in queried.rows] == \
+            [row.get("window_flows") for row in replayed.rows]
+    assert [row["sensors"] for row in query("a.db", "b.db", "c.db", "--interval=10").rows] == \
+        [1, 2, 3, 3, 3, 2, 1]
+    picked = query("a.db", "b.db", "c.db", "--sensor=a", "--sensor=c")
+    assert picked.rows == [] and pick(picked.total, *FIGURES) == pick(replay("a", "c").total,
+                                                                      *FIGURES)
+    assert "no sensor 'd'" in refusal(1, "query", "a.db", "--sensor=d")
+
+
+def test_roll_ups_answer_any_range_as_the_intervals_would():
+    rng = random.Random(1)
+    packets = sorted((T0 + rng.randrange(3 * DAY // 1000) * 1000, frame(rng.randrange(4000)))
+                     for _ in range(6000))
+    save(packets[3000:])
+    save(packets[:3000])
+    write("all", pcap(packets))
+    for _ in range(12):
+        times = sorted(rng.sample(range(T0 // SECOND - 9000, T0 // SECOND + 270_000, 10), 2))
+        bounds = [f"--{name}={time.strftime('%F %T', time.gmtime(at))}"
+                  for name, at in zip(("from", "to"), times)]
+        interval = rng.choice(["70s", "1h", "1d"])
+        replayed = replay("all", *bounds, "--interval", interval)
+        assert_same_figures(query("h.db", *bounds, "--interval", interval), replayed)
+        assert pick(query("h.db", *bounds).total, *FIGURES) == pick(replayed.total, *FIGURES)
+
+
+def test_a_query_shows_what_it_really_covers():
+    replay(SAMPLE, "--save", "h.db", "--sensor", "edge\x1b[2J")
+    total = query("h.db", "--from", "2026-03-01 14:00:33", "--to", "2026-03-01 14:00:41").total
+    assert pick(total, "start", "end") == ("2026-03-01T14:00:30Z", "2026-03-01T14:00:50Z")
+    row = query("h.db", "--interval", "1h").rows[0]
+    assert pick(row, "end", "covered_end") == ("2026-03-01T15:00:00Z", "2026-03-01T14:02:00Z")
+    assert row["top_destinations"][0]["peak"] in ("2026-03-01T14:01:20Z", "2026-03-01T14:01:30Z")
+    assert query("h.db", "--interval", "1s").rows[0]["end"] == "2026-03-01T14:00:10Z"
+
+    table = run("query", "h.db", "--html", "a.html").out
+    assert "203.0.113.66" in table and "at 2026-03-01 14:00:" in table and "edge?[2J" in table
+    assert "203.0.113.66" in Path("a.html").read_text()
+    assert run("query", "h.db", "--format=csv", "--interval=1m").out.count("\n") == 4
+    nothing = query("h.db", "--to", "2020-01-01")
+    assert pick(nothing.total, "flows", "start") == (0, None) and "nothing" in nothing.err
+
+
+def test_the_file_is_private_small_and_has_only_the_top_addresses():
+    result = replay(SAMPLE, "--save", "h.db")
+    assert ".state/hllmon/key" in result.err and Path("h.db").stat().st_mode & 0o777 == 0o600
+    for row, (size,) in zip(result.rows, sql("h.db", "SELECT length(flows) FROM intervals")):
+        assert size == 4 + 8 * row["flows"] if row["flows"] <= 2048 else size < 8000
+    stored = Path("h.db").read_bytes()
+    assert b"203.0.113.66" in stored and bytes([203, 0, 113, 66]) not in stored
+    assert "--key-file" in refusal(2, "replay", SAMPLE, "--save", "b.db", env={})
+
+
+def test_nothing_is_doubled():
+    packets = flows(100, step=SECOND // 4)
+    packets[50] = (packets[49][0], packets[50][1])  # the files are rotated within a microsecond
+    for part in packets[50:], packets[:50], packets[50:]:
+        save(part)
+    shutil.copy("h.db", "copy.db")
+    save(flows(1, 100, T0 + 60 * SECOND))
+    for files in ["h.db"], ["h.db", "./h.db"], ["copy.db", "h.db"]:
+        assert pick(query(*files).total, "packets", "flows") == (101, 101)
+
+
+@pytest.mark.parametrize("options", [[], ["--interval", "1m"]])
+def test_an_overlapping_replay_is_refused_whole(options):
+    save(flows(10, step=SECOND))
+    before = query("h.db", "--interval=1d").out
+    other = flows(900, 50, T0 - 9000 * SECOND, 10 * SECOND) + flows(5, 20, T0 + SECOND, SECOND)
+    assert "--sensor" in save(other, *options, status=1).err
+    assert query("h.db", "--interval=1d").out == before
+    save(other, *options, "--sensor", "other")
+    assert query("h.db").total["packets"] == 915
+
+
+def test_unlike_sketches_are_refused(key):
+    save(flows(3))
+    before = Path("h.db").read_bytes()
+    for options, cause in (key, "keygen"), (["--flow=five-tuple"], "--flow pair"), \
+            (["--tunnels=inner"], "--tunnels outer"):
+        assert cause in refusal(1, "replay", SAMPLE, "--save", "h.db", *options)
+        save(flows(3), *options, to="other.db")
+        assert "--key-file" in refusal(1, "query", "h.db", "other.db")
+        os.remove("other.db")
+    assert Path("h.db").read_bytes() == before
+
+
+def test_unlike_precisions_merge_and_unlike_filters_are_named():
+    save(flows(5000), "--precision=16", "--sensor=a")
+    save(flows(5000, 2500), "--precision=12", "--sensor=b", "--filter=udp")
+    result = query("h.db")
+    both = replay(write("both", pcap(flows(5000) + flows(5000, 2500))), "--precision=12")
+    assert pick(result.total, "precision", *COUNTS) == pick(both.total, "precision", *COUNTS)
+    assert "unlike filters: none, 'udp'" in result.err
+
+
+def test_other_files_are_left_untouched():
+    save(flows(3), to="newer.db")
+    sql("newer.db", "PRAGMA user_version = 2")
+    sql("foreign.db", "CREATE TABLE notes (text)")
+    for name, cause in ("newer.db", "schema 2"), ("foreign.db", "not a history"), \
+            ("last.pcap", "not a history"):
+        before = Path(name).read_bytes()
+        assert cause in refusal(1, "replay", SAMPLE, "--save", name)
+        assert cause in refusal(1, "query", name)
+        assert Path(name).read_bytes() == before
+    assert "No such file" in refusal(1, "query", "absent.db") and not Path("absent.db").exists()
+
+
+@pytest.mark.parametrize("name", [":memory:", "file:a?mode=memory", "it's 100%.db"])
+def test_odd_names_are_only_names(name):
+    save(flows(3), "--sensor", "'; DROP TABLE sensors; --", to=name)
+    assert Path(name).exists() and query(name).total["flows"] == 3
+
+
+@pytest.mark.parametrize("damage", [
+    "flows = x'4801'", "end = 0",
+    """top = replace(top, '10.0.0.0', '</script>')""",
+])
+def test_a_damaged_row_costs_only_itself(damage):
+    save(flows(3, step=10 * SECOND))
+    sql("h.db", f"UPDATE intervals SET {damage} WHERE rowid = 1")
+    result = query("h.db", "absent.db", "--interval=10s", status=3)
+    assert result.total["flows"] == 2 and "h.db: a stored row is damaged" in result.err
+
+
+def test_schema_1_still_opens():
+    fixtures = ROOT / "tests/history"
+    shutil.copy(fixtures / "schema-1.db", "h.db")
+    for case in json.loads((fixtures / "schema-1.json").read_text()):
+        result = query("h.db", *case["options"])
+        for row, expected in zip(result.rows + [result.total], case["rows"], strict=True):
+            assert {name: row[name] for name in expected} == expected
+
+
+def test_a_history_in_a_read_only_place(namespace):
+    os.mkdir("vault")
+    save(flows(3), to="vault/h.db")
+    script = 'mount --bind -o ro vault vault && exec "$@"'
+    done = subprocess.run(["unshare", "-m", "sh", "-c", script, "-",
+                           *command("query", "vault/h.db", "--format=json")], capture_output=True)
+    assert json.loads(done.stdout)["flows"] == 3, done.stderr
+
+
+def test_keep_drops_whole_days_and_a_query_runs_beside_the_monitor(veth, live):
+    today = time.time_ns() // DAY * DAY
+    save([(today - days * DAY + offset, frame(days)) for days in (9, 4, 2)
+          for offset in (0, DAY - SECOND)], "--sensor=old")
+    running = live("tap0", "--save", "h.db", "--keep", "3d")
+    veth.send(frames(0, 7))
+    wait_for(lambda: query("h.db").total["packets"] == 2 + 7)
+    assert query("h.db", "--from=-1h").total["dropped"] == 0
+    running.stop()
+    assert query("h.db", "--interval=10s", "--sensor=old").total["packets"] == 2
+    assert "with the d" in refusal(2, "live", "tap0", "--keep", "30")
+
+
+def test_100_kills_lose_nothing_that_was_printed_a_second_before(namespace, live):
+    rng = random.Random(1)
+    printed = set()
+    for _ in range(5):
+        runs = [live("lo", "--interval=50ms", "--save", f"{i}.db") for i in range(20)]
+        time.sleep(0.3)
+        printed |= {(i, row["start"]) for i, each in enumerate(runs) for row in each.so_far.rows}
+        time.sleep(1)
+        for each in runs:
+            time.sleep(rng.random() / 50)
+            each.process.kill()
+            each.process.wait()
+    stored = {(i, start // 1000) for i in range(20)
+              for start, in sql(f"{i}.db", "SELECT start FROM intervals")}
+    assert len(printed) > 100
+    assert {(i, round(seconds(start) * 10**6)) for i, start in printed} <= stored
+    for i in range(20):
+        assert sql(f"{i}.db", "PRAGMA integrity_check") == [("ok",)]
+        assert query(f"{i}.db").total["sensors"] == 1
+
+
+def test_a_full_disk_stops_nothing_and_is_made_good(veth, live):
+    os.mkdir("disk")
+    subprocess.run("mount -t tmpfs -o size=8m tmpfs disk", shell=True, check=True)
+    running = live("tap0", "--save", "disk/h.db")
+    subprocess.run("cat /dev/zero > disk/filler", shell=True, stderr=subprocess.DEVNULL)
+    veth.send(frames(0, 9))
+    wait_for(lambda: "disk is full" in running.so_far.err)
+    running.wait_for_rows(5)
+    os.remove("disk/filler")
+    wait_for(lambda: "takes intervals again" in running.so_far.err)
+    result = running.stop()
+    assert sql("disk/h.db", "SELECT count(*), sum(ip_packets) FROM intervals") == \
+        [(len(result.rows), 9)]
+    subprocess.run(["umount", "disk"], check=True)
+
+
+def test_a_replay_that_cannot_save_still_prints_and_fails():
+    def limit_file_size():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (70_000, 70_000))
+
+    result = replay(SAMPLE, "--save", "h.db", preexec_fn=limit_file_size, status=1)
+    assert result.total["packets"] == 24_040 and "gave up" in result.err
