@@ -106,6 +106,7 @@ dpdk = static_library(
   'live/dpdk/eal.c',
   'live/dpdk/ethdev.c',
   'live/dpdk/log.c',
+  'live/dpdk/mbufs.c',
   'live/dpdk/port.c',
   'live/dpdk/virtual.c',
   c_args: '-DALLOW_EXPERIMENTAL_API',

@@ -1,4 +1,4 @@
-/* Writes a benchmark capture that spans 60 s and holds every flow equally often, in random order.
+/* Writes a benchmark capture that holds every flow equally often, in random order.
  */
 #include <stdbool.h>
 #include <stdio.h>
@@ -9,7 +9,6 @@
 #include "random.h"
 
 #define START (1772373600 * SECOND)
-#define SPAN (60 * SECOND)
 #define FLOWS_PER_SOURCE 8
 
 struct shape {
@@ -101,10 +100,11 @@ static void write_record(struct shape shape, nanos time, const uint8_t *frame, u
 
 int main(int argc, char **argv)
 {
-    size_t packets = argc == 4 ? strtoul(argv[2], NULL, 10) : 0;
-    size_t flows = argc == 4 ? strtoul(argv[3], NULL, 10) : 0;
+    size_t packets = argc == 5 ? strtoul(argv[2], NULL, 10) : 0;
+    size_t flows = argc == 5 ? strtoul(argv[3], NULL, 10) : 0;
+    nanos span = argc == 5 ? strtol(argv[4], NULL, 10) * SECOND : 0;
     if (packets == 0 || flows == 0) {
-        fputs("usage: generate plain|mixed|pcapng PACKETS FLOWS > FILE\n", stderr);
+        fputs("usage: generate plain|mixed|pcapng PACKETS FLOWS SECONDS > FILE\n", stderr);
         return STATUS_USAGE;
     }
 
@@ -119,7 +119,7 @@ int main(int argc, char **argv)
     uint8_t frame[1518] = {0};
     for (size_t i = 0; i < packets; i++) {
         size_t size = build_frame(frame, shape, order[i], scramble(~i));
-        write_record(shape, START + (nanos)i * (SPAN / (nanos)packets), frame, (uint32_t)size);
+        write_record(shape, START + (nanos)i * (span / (nanos)packets), frame, (uint32_t)size);
     }
     free(order);
     return fclose(stdout) == 0 ? STATUS_OK : STATUS_FAILED;

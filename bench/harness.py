@@ -1,8 +1,10 @@
 """What the benchmarks share: where things are, timing commands, and printing tables."""
 
+import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -28,11 +30,42 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
-def print_machine() -> None:
-    model = next(line for line in Path("/proc/cpuinfo").read_text().splitlines()
-                 if line.startswith(("model name", "CPU part"))).split(": ")[1]
-    print(f"{model}, {len(os.sched_getaffinity(0))} CPUs;",
-          ", ".join(output_of(HLLMON, "--version").splitlines()))
+def key_file() -> Path:
+    """A fixed key, so that every run gives the same estimates."""
+    DATA.mkdir(parents=True, exist_ok=True)
+    key = DATA / "key"
+    key.write_text("000102030405060708090a0b0c0d0e0f")
+    key.chmod(0o600)
+    return key
+
+
+def made_once(name: str, make: Callable[[Path], object]) -> Path:
+    """An input that is kept between runs. It gets its name only when it is whole."""
+    path, draft = DATA / name, DATA / f"{name}.draft"
+    if not path.exists():
+        DATA.mkdir(parents=True, exist_ok=True)
+        print(f"making {name}", file=sys.stderr)
+        draft.unlink(missing_ok=True)
+        make(draft)
+        draft.rename(path)
+        os.sync()
+    return path
+
+
+def printed_by(name: str, *words: object) -> Path:
+    def make(path: Path) -> None:
+        with path.open("wb") as out:
+            subprocess.run([str(word) for word in words], stdout=out, check=True)
+    return made_once(name, make)
+
+
+def counts(packets: int, flows: int) -> Callable[[str, Path], bool]:
+    """Checks hllmon's total: the packets exactly, and the flows within three standard errors."""
+    def is_right(printed: str, _: Path) -> bool:
+        total = json.loads(printed.splitlines()[-1])
+        allowed = 3 * 1.04 / 128 * flows if flows > 2048 else 0
+        return bool(total["packets"] == packets and abs(total["flows"] - flows) <= allowed)
+    return is_right
 
 
 @dataclass
@@ -40,7 +73,7 @@ class Timed:
     """A command, a check of what it prints, and what its runs measured."""
 
     words: Words
-    is_right: Callable[[str], bool]
+    is_right: Callable[[str, Path], bool]  # given the output, and the folder that it ran in
     rounds: int = 9
     seconds: list[float] = field(default_factory=list)
     megabytes: float = 0
@@ -53,8 +86,8 @@ class Timed:
             elapsed = time.perf_counter() - start
             out.seek(0)
             printed = out.read()
-        if done.returncode != 0 or not self.is_right(printed):
-            raise SystemExit(f"wrong answer from {self.words}:\n{printed[-2000:]}")
+            if done.returncode != 0 or not self.is_right(printed, Path(scratch)):
+                raise SystemExit(f"wrong answer from {self.words}:\n{printed[-2000:]}")
         return elapsed
 
     def warm_up(self) -> None:

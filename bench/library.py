@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import BUILD, output_of, print_machine, print_table
+from harness import BUILD, output_of, print_table
 
 ELEMENTS, BATCH, MERGES, ROUNDS = 1_000_000, 1000, 2000, 5
 
@@ -49,7 +49,6 @@ def main() -> None:
             server.terminate()
             server.wait()
 
-    print_machine()
     print_table(["Operation", "Library", "Redis", "Ratio"],
                 [[title, f"{ours:,.1f} ns", f"{theirs:,.1f} ns", f"{theirs / ours:.1f}"]
                  for title, ours, theirs in (("Add 12 bytes", *figures[:2]),

@@ -7,3 +7,4 @@ sweep_dep = declare_dependency(
 foreach name : ['errors', 'generate', 'pcap_loop', 'sketch_speed']
   executable(name, name + '.c', dependencies: [app_dep, sweep_dep], build_by_default: false)
 endforeach
+executable('burst', 'burst.c', dependencies: [app_dep, live_dep, libdpdk], build_by_default: false)

@@ -12,6 +12,10 @@ TEST_PACKAGES=(
     libcunit1-dev python3-pytest iproute2 util-linux mount time gzip zstd xz-utils bzip2 lz4
     systemd prometheus chromium chromium-driver python3-selenium redis-server
 )
+BENCH_PACKAGES=(
+    time zstd gzip nfdump argus-server argus-client libndpi-bin tshark dpdk-dev redis-server
+    python3-matplotlib
+)
 FUZZ_PACKAGES=(clang libclang-rt-dev)
 LINT_PACKAGES=(git clang-format clang-tidy shellcheck flake8 mypy)
 

@@ -5,9 +5,7 @@
 #include <rte_ethdev.h>
 
 #include "live/dpdk/dpdk.h"
-
-/* Vector drivers return nothing for small bursts. */
-#define DPDK_BURST 64
+#include "live/dpdk/mbufs.h"
 
 struct ethdev {
     uint16_t id;

@@ -1,12 +1,6 @@
 /* A started ethdev as a port. */
-#include <rte_mbuf.h>
-#include <rte_prefetch.h>
-
 #include "live/dpdk/ethdev.h"
 #include "live/netdev.h"
-
-/* How much of a chained frame is looked at. */
-#define HEAD_SIZE 2048
 
 struct dpdk_port {
     struct port port;
@@ -16,52 +10,17 @@ struct dpdk_port {
     uint64_t drops;
 };
 
-static struct frame frame_of(const struct rte_mbuf *mbuf)
-{
-    return (struct frame){
-        .data = rte_pktmbuf_mtod(mbuf, const uint8_t *),
-        .captured = mbuf->data_len,
-        .wire = MAX(mbuf->pkt_len, mbuf->data_len),
-        .link = LINK_ETHERNET,
-    };
-}
-
-/* The headers may reach past the first segment. */
-static void count_chain(const struct rte_mbuf *mbuf, struct counter *counter, struct tally *tally)
-{
-    uint8_t copy[HEAD_SIZE];
-    struct frame frame = frame_of(mbuf);
-    uint32_t size = MIN(frame.wire, HEAD_SIZE);
-    const uint8_t *head = rte_pktmbuf_read(mbuf, 0, size, copy);
-    if (head) {
-        frame.data = head;
-        frame.captured = size;
-    }
-    count_frames(counter, &frame, 1, tally);
-}
-
 static size_t dpdk_poll(struct port *port, unsigned queue, struct counter *counter,
                         struct tally *tally)
 {
     const struct dpdk_port *self = (struct dpdk_port *)port;
     struct rte_mbuf *mbufs[DPDK_BURST];
-    struct frame frames[DPDK_BURST];
 
     uint16_t received = rte_eth_rx_burst(self->ethdev.id, (uint16_t)queue, mbufs, DPDK_BURST);
-    if (received == 0)
-        return 0;
-
-    size_t count = 0;
-    for (uint16_t i = 0; i < received; i++) {
-        if (unlikely(mbufs[i]->nb_segs > 1 && mbufs[i]->data_len < HEAD_SIZE)) {
-            count_chain(mbufs[i], counter, tally);
-            continue;
-        }
-        frames[count] = frame_of(mbufs[i]);
-        rte_prefetch0(frames[count++].data);
+    if (received > 0) {
+        count_mbufs(counter, mbufs, received, tally);
+        rte_pktmbuf_free_bulk(mbufs, received);
     }
-    count_frames(counter, frames, count, tally);
-    rte_pktmbuf_free_bulk(mbufs, received);
     return received;
 }
 

@@ -1,0 +1,52 @@
+"""One polling core beside dpdk-testpmd on the same virtual device, and the burst function alone."""
+
+import json
+import os
+import re
+import signal
+import statistics
+import subprocess
+import time
+
+from harness import BUILD, HLLMON, key_file, output_of, print_table, printed_by
+
+FLOWS, ROUNDS, SECONDS = 10_000, 5, 3
+MAIN_CPU, POLLING_CPU = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
+
+
+def our_rate(device: str) -> float:
+    rows = [json.loads(line) for line in subprocess.run(
+        [HLLMON, "live", device, f"--cores={POLLING_CPU}", "--key-file", key_file(),
+         "--interval=1s", f"--duration={SECONDS + 1}", "--format=json"],
+        capture_output=True, text=True, check=True).stdout.splitlines()]
+    if abs(rows[-1]["flows"] / FLOWS - 1) > 3 * 1.04 / 128:
+        raise SystemExit(f"wrong answer from hllmon live: {rows[-1]}")
+    return float(statistics.median(row["packets"] for row in rows[1:-2]))
+
+
+def testpmd_rate(device: str) -> float:
+    testpmd = subprocess.Popen(
+        ["dpdk-testpmd", "--no-pci", "--no-huge", "-m", "512", "--no-shconf", "--no-telemetry",
+         f"--lcores=0@{MAIN_CPU},1@{POLLING_CPU}", "--vdev", device, "--", "--forward-mode=rxonly",
+         "--no-flush-rx", "--no-mlockall", "--burst=64", "--total-num-mbufs=16384",
+         "--stats-period=1"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    time.sleep(SECONDS + 1)
+    testpmd.send_signal(signal.SIGINT)
+    return float(statistics.median(map(int, re.findall(r"Rx-pps: +([1-9]\d*)",
+                                                       testpmd.communicate()[0]))))
+
+
+def main() -> None:
+    capture = printed_by("loop.pcap", BUILD / "bench/generate", "plain", FLOWS, FLOWS, 60)
+    device = f"net_pcap0,rx_pcap={capture},infinite_rx=1"
+    rates = [(our_rate(device), testpmd_rate(device)) for _ in range(ROUNDS)]
+    ours, theirs = (statistics.median(column) / 1e6 for column in zip(*rates))
+    print_table(["Live, one core", "hllmon", "testpmd, rxonly", "Ratio (target: 0.75)"],
+                [[f"net_pcap, {FLOWS:,} flows in a loop", f"{ours:.1f} Mpps", f"{theirs:.1f} Mpps",
+                  f"{statistics.median(a / b for a, b in rates):.2f}"]])
+    print_table(["The burst function, over mbufs", "ns a packet", "100 GbE allows"],
+                [[*line.split(), 6.7] for line in output_of(BUILD / "bench/burst").splitlines()])
+
+
+if __name__ == "__main__":
+    main()
