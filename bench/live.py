@@ -10,16 +10,16 @@ import time
 
 from harness import BUILD, HLLMON, key_file, output_of, print_table, printed_by
 
-FLOWS, ROUNDS, SECONDS = 10_000, 5, 3
+ROUNDS, SECONDS = 5, 3
 MAIN_CPU, POLLING_CPU = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
 
-def our_rate(device: str) -> float:
+def our_rate(device: str, flows: int) -> float:
     rows = [json.loads(line) for line in subprocess.run(
         [HLLMON, "live", device, f"--cores={POLLING_CPU}", "--key-file", key_file(),
          "--interval=1s", f"--duration={SECONDS + 1}", "--format=json"],
         capture_output=True, text=True, check=True).stdout.splitlines()]
-    if abs(rows[-1]["flows"] / FLOWS - 1) > 3 * 1.04 / 128:
+    if abs(rows[-1]["flows"] / flows - 1) > 3 * 1.04 / 128:
         raise SystemExit(f"wrong answer from hllmon live: {rows[-1]}")
     return float(statistics.median(row["packets"] for row in rows[1:-2]))
 
@@ -36,14 +36,18 @@ def testpmd_rate(device: str) -> float:
                                                        testpmd.communicate()[0]))))
 
 
-def main() -> None:
-    capture = printed_by("loop.pcap", BUILD / "bench/generate", "plain", FLOWS, FLOWS, 60)
+def compare(flows: int) -> list[str]:
+    capture = printed_by(f"loop{flows}", BUILD / "bench/generate", "plain", 10_000, flows, 60)
     device = f"net_pcap0,rx_pcap={capture},infinite_rx=1"
-    rates = [(our_rate(device), testpmd_rate(device)) for _ in range(ROUNDS)]
-    ours, theirs = (statistics.median(column) / 1e6 for column in zip(*rates))
-    print_table(["Live, one core", "hllmon", "testpmd, rxonly", "Ratio (target: 0.75)"],
-                [[f"net_pcap, {FLOWS:,} flows in a loop", f"{ours:.1f} Mpps", f"{theirs:.1f} Mpps",
-                  f"{statistics.median(a / b for a, b in rates):.2f}"]])
+    rates = [(our_rate(device, flows), testpmd_rate(device)) for _ in range(ROUNDS)]
+    return [f"{flows:,} flows",
+            *(f"{statistics.median(column) / 1e6:.1f} Mpps" for column in zip(*rates)),
+            f"{statistics.median(ours / theirs for ours, theirs in rates):.2f}"]
+
+
+def main() -> None:
+    print_table(["10,000 frames in a loop", "hllmon", "testpmd, rxonly", "Ratio (target: 0.75)"],
+                [compare(500), compare(10_000)])
     print_table(["The burst function, over mbufs", "ns a packet", "100 GbE allows"],
                 [[*line.split(), 6.7] for line in output_of(BUILD / "bench/burst").splitlines()])
 

@@ -63,7 +63,7 @@ static uint64_t claim_of(uint64_t hash, unsigned precision)
 }
 
 /* Where the flow's endpoints go if it wins its register, else NULL. */
-static struct endpoints *contest(struct sample *sample, uint64_t hash)
+static inline struct endpoints *contest(struct sample *sample, uint64_t hash)
 {
     size_t index = hll_index(hash, sample->precision);
     uint64_t claim = claim_of(hash, sample->precision);

@@ -16,6 +16,7 @@ static bool begin_file(struct format *format, struct walk *walk)
 
 void format_walk(struct format *format, struct walk *walk)
 {
+    const struct frame *first = walk->frames;
     walk->earliest = NEVER;
     walk->latest = 0;
     walk->needed = 0;
@@ -26,6 +27,8 @@ void format_walk(struct format *format, struct walk *walk)
             break;
         format->kind = FORMAT_UNREAD;
     }
+    if (walk->frames > first) /* walk_emit notes only the times that go back */
+        walk->earliest = MIN(walk->earliest, first->time);
 }
 
 void format_release(struct format *format)

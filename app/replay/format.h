@@ -92,12 +92,16 @@ static inline bool walk_has(struct walk *walk, size_t size)
     return false;
 }
 
+/* Branches, which sorted and sound captures predict, cost less here than minima and maxima. */
 static inline void walk_emit(struct walk *walk, struct frame frame)
 {
-    frame.wire = MAX(frame.wire, frame.captured);
     *walk->frames++ = frame;
-    walk->earliest = MIN(walk->earliest, frame.time);
-    walk->latest = MAX(walk->latest, frame.time);
+    if (UNLIKELY(frame.wire < frame.captured))
+        walk->frames[-1].wire = frame.captured;
+    if (LIKELY(frame.time >= walk->latest))
+        walk->latest = frame.time;
+    else if (frame.time < walk->earliest)
+        walk->earliest = frame.time;
 }
 
 #endif

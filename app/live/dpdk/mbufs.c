@@ -5,21 +5,22 @@
 /* How much of a chained frame is looked at. */
 #define HEAD_SIZE 2048
 
-static struct frame frame_of(const struct rte_mbuf *mbuf)
+/* Field by field: built aside and copied, a frame would stall the CPU's store forwarding. */
+static void describe(const struct rte_mbuf *mbuf, struct frame *frame)
 {
-    return (struct frame){
-        .data = rte_pktmbuf_mtod(mbuf, const uint8_t *),
-        .captured = mbuf->data_len,
-        .wire = MAX(mbuf->pkt_len, mbuf->data_len),
-        .link = LINK_ETHERNET,
-    };
+    frame->data = rte_pktmbuf_mtod(mbuf, const uint8_t *);
+    frame->time = 0;
+    frame->captured = mbuf->data_len;
+    frame->wire = MAX(mbuf->pkt_len, mbuf->data_len);
+    frame->link = LINK_ETHERNET;
 }
 
 /* The headers may reach past the first segment. */
 static void count_chain(const struct rte_mbuf *mbuf, struct counter *counter, struct tally *tally)
 {
     uint8_t copy[HEAD_SIZE];
-    struct frame frame = frame_of(mbuf);
+    struct frame frame;
+    describe(mbuf, &frame);
     uint32_t size = MIN(frame.wire, HEAD_SIZE);
     const uint8_t *head = rte_pktmbuf_read(mbuf, 0, size, copy);
     if (head) {
@@ -40,7 +41,7 @@ void count_mbufs(struct counter *counter, struct rte_mbuf *const *mbufs, size_t 
             count_chain(mbufs[i], counter, tally);
             continue;
         }
-        frames[contiguous] = frame_of(mbufs[i]);
+        describe(mbufs[i], &frames[contiguous]);
         rte_prefetch0(frames[contiguous++].data);
     }
     if (contiguous)
