@@ -36,3 +36,12 @@ hllmon = executable('hllmon', cli_sources, dependencies: [app_dep, live_dep], in
 subdir('config')
 subdir('bench')
 subdir('tests')
+
+install_data('pcaps/sample.pcap', install_dir: get_option('datadir') / 'hllmon')
+install_man('docs/hllmon.1')
+install_subdir(
+  'docs',
+  exclude_files: 'hllmon.1',
+  install_dir: get_option('datadir') / 'doc/hllmon',
+)
+install_data('README.md', install_dir: get_option('datadir') / 'doc/hllmon')

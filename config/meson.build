@@ -11,3 +11,9 @@ configure_file(
 
 # An example, so that installing again overwrites nobody's settings.
 install_data('hllmon.ini', 'alerts.yml', install_dir: get_option('datadir') / 'hllmon')
+
+install_data(
+  'hllmon.bash',
+  rename: 'hllmon',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+)

@@ -35,7 +35,7 @@ redis_peer = executable(
 
 pytest = find_program('pytest-3', 'pytest', required: false)
 selection = get_option('b_sanitize') == 'none' ? [] : ['-m', 'not unsanitized']
-foreach name : ['decoding', 'fleet', 'history', 'interfaces', 'library', 'live', 'options', 'outputs', 'reading', 'time', 'web']
+foreach name : ['decoding', 'docs', 'fleet', 'history', 'interfaces', 'library', 'live', 'options', 'outputs', 'reading', 'time', 'web']
   if pytest.found()
     test(
       name,

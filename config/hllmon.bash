@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# Completion for hllmon. The options come from its --help, so they cannot go stale.
+
+_hllmon() {
+    local word=$2 previous=$3 command=${COMP_WORDS[1]} choices
+    if ((COMP_CWORD == 1)); then
+        choices="replay live query ports keygen --help --version"
+    elif [[ $previous == --format ]]; then
+        choices="table json csv"
+    elif [[ $previous == --flow ]]; then
+        choices="pair conversation five-tuple"
+    elif [[ $previous == --tunnels ]]; then
+        choices="outer inner"
+    elif [[ $word == -* ]]; then
+        choices=$("$1" "$command" --help 2>/dev/null | awk '/^  --/ { print $1 }')
+    elif [[ $command == live && ! $previous =~ ^--(config|key-file|save)$ ]]; then
+        choices=$("$1" ports 2>/dev/null | awk '/^  [^ ]/ && $1 != "port" { print $1 }')
+    fi
+    # Without a choice, bash completes a file's name. compgen -W would expand an interface's.
+    mapfile -t COMPREPLY < <(tr ' ' '\n' <<<"${choices-}" | awk -v start="$word" \
+        'NF && substr($0, 1, length(start)) == start')
+}
+
+complete -o default -F _hllmon hllmon

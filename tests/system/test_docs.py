@@ -1,0 +1,87 @@
+"""The manual's examples run, and what describes the options agrees."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from program import BUILD, ROOT, SAMPLE, replay, run, write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(f"(?ms)^```{language}\n(.*?)^```", page.read_text())
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")],
+                         ids=lambda page: page.name)
+def test_the_examples_run(page):
+    """Those that need a NIC, root or a server are in `console` blocks instead."""
+    shutil.copytree(ROOT / "pcaps", "pcaps")
+    Path("build").symlink_to(BUILD)
+    done = subprocess.run(["bash", "-euo", "pipefail", "-c", "".join(blocks(page, "sh"))],
+                          env=os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"},
+                          capture_output=True, text=True)
+    assert done.returncode == 0 and "total" in done.stdout, done.stderr
+
+
+def test_the_readme_shows_real_output(key):
+    shown = blocks(PAGES[0], "text")[0].splitlines()
+    printed = run("replay", SAMPLE, *key).out.splitlines()
+    assert [line for line in shown if line not in printed] in ([], ["..."] * shown.count("..."))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+def test_help_the_man_page_and_the_example_config_name_the_same_options():
+    in_help = set(re.findall(r"(?m)^  --([\w-]+)", run("--help").out))
+    man_page = (ROOT / "docs/hllmon.1").read_text().replace("\\-", "-")
+    in_man_page = set(re.findall(r"(?m)^\.BI? --([\w-]+)", man_page))
+    in_config = set(re.findall(r"(?m)^#?([\w-]+) =", (ROOT / "config/hllmon.ini").read_text()))
+    assert in_help == in_man_page
+    assert in_config == in_help - {"config"} | {"port", "eal", "redis-password"}
+
+
+def test_every_field_is_documented():
+    result = replay(SAMPLE, "--window=1m")
+    manual = (ROOT / "docs/outputs.md").read_text()
+    for name in result.rows[0] | result.total:
+        assert f"`{re.sub('_(low|high)$', '', name)}`" in manual
+
+
+def test_the_version_is_the_same_everywhere():
+    version, dpdk, path = run("--version").out.splitlines()
+    number = version.removeprefix("hllmon ")
+    assert f"({number})" in (ROOT / "debian/changelog").read_text().splitlines()[0]
+    assert f"## {number}\n" in (ROOT / "CHANGELOG.md").read_text()
+    assert dpdk.startswith("DPDK ") and path in ("vector path: VAES", "vector path: portable")
+
+
+def test_includes_point_one_way():
+    order = ["base", "packet", "count", "report", "web store replay live", "cli"]
+    rank = {folder: place for place, names in enumerate(order) for folder in names.split()}
+    for source in (ROOT / "app").rglob("*.[ch]"):
+        own, text = source.relative_to(ROOT / "app").parts[0], source.read_text()
+        for folder in re.findall(r'#include "(\w+)/', text):
+            assert folder == own or rank[folder] < rank[own], source
+        assert "<rte_" not in text or source.parent.name == "dpdk", source
+
+
+@pytest.mark.parametrize("line, offered", [
+    ("re", "replay"), ("live --bu", "--busy-poll"), ("replay --flow c", "conversation"),
+    ("query --bu", ""), ("replay a", ""),
+])
+def test_completion(line, offered):
+    write("complete.sh", f"""source '{ROOT}/config/hllmon.bash'
+        COMP_WORDS=(hllmon {line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+        _hllmon '{BUILD}/hllmon' "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"
+        echo "${{COMPREPLY[*]}}"
+    """.encode())
+    assert subprocess.check_output(["bash", "complete.sh"], text=True) == offered + "\n"
