@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h> /* MIN, MAX */
 
 #include "base/message.h"

@@ -37,15 +37,18 @@ static void reset(struct census *census, size_t most_hosts)
     census->count = 0;
 }
 
-static inline struct census_entry entry_for(const struct census *census,
-                                            const struct address *address)
+static ALWAYS_INLINE struct census_entry entry_for(const struct census *census, struct pair flow,
+                                                   bool destination)
 {
-    const uint64_t *mask = census->masks[address->is_ipv6];
-    return (struct census_entry){
-        .words = {load64(address->bytes) & mask[0], load64(address->bytes + 8) & mask[1]},
-        .is_ipv6 = address->is_ipv6,
-        .samples = 1,
-    };
+    const uint8_t *address = flow.addresses + destination * address_size(flow.is_ipv6);
+    struct census_entry entry = {.is_ipv6 = flow.is_ipv6, .samples = 1};
+    if (flow.is_ipv6) {
+        entry.words[0] = load64(address) & census->masks[1][0];
+        entry.words[1] = load64(address + 8) & census->masks[1][1];
+    } else {
+        entry.words[0] = htole64(load_le32(address)) & census->masks[0][0];
+    }
+    return entry;
 }
 
 static inline bool is_same(struct census_entry one, struct census_entry other)
@@ -78,18 +81,16 @@ static ALWAYS_INLINE void credit(struct census *census, struct census_entry host
     }
 }
 
-void census_take(struct census *census, const struct endpoints *const *flows, size_t count,
-                 bool destinations, bool both)
+void census_take(struct census *census, const struct pair *flows, size_t count, bool destinations,
+                 bool both)
 {
     reset(census, both ? 2 * count : count);
     for (size_t i = 0; i < count; i++) {
-        const struct endpoints *flow = flows[i];
-        struct census_entry host =
-            entry_for(census, destinations ? &flow->destination : &flow->source);
+
+        struct census_entry host = entry_for(census, flows[i], destinations);
         credit(census, host);
         if (both) {
-            struct census_entry peer =
-                entry_for(census, destinations ? &flow->source : &flow->destination);
+            struct census_entry peer = entry_for(census, flows[i], !destinations);
             if (!is_same(peer, host))
                 credit(census, peer);
         }

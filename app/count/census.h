@@ -2,7 +2,7 @@
 #ifndef COUNT_CENSUS_H
 #define COUNT_CENSUS_H
 
-#include "count/address.h"
+#include "count/pair.h"
 
 struct census_entry {
     uint64_t words[2]; /* the bytes of the address, cut to its prefix */
@@ -24,7 +24,7 @@ struct census census_make(unsigned ipv4_prefix, unsigned ipv6_prefix);
 void census_release(struct census *census);
 
 /* Starts afresh, and credits each flow to its source or its destination, or to `both` ends. */
-void census_take(struct census *census, const struct endpoints *const *flows, size_t count,
-                 bool destinations, bool both);
+void census_take(struct census *census, const struct pair *flows, size_t count, bool destinations,
+                 bool both);
 
 #endif

@@ -1,5 +1,7 @@
 #include "count/counter.h"
 
+#include <string.h>
+
 #include "base/basics.h"
 
 struct counter {
@@ -44,13 +46,15 @@ static void drop_direction(const struct flow_burst *seen, struct flow_burst *und
 static void add_to_set(struct key_set *set, enum measure measure, const struct flow_burst *flows,
                        bool ipv6, const uint64_t *hashes, size_t count)
 {
-    struct whole_flow flow;
-    const void *keys[MEASURES] = {&flow, &flow.ends.source, &flow.ends.destination};
+    size_t size = address_size(ipv6);
 
     for (size_t i = 0; i < count; i++) {
-        read_endpoints(flows, ipv6, i, &flow.ends);
-        flow.transport = ipv6 ? flows->ipv6[i].transport : flows->ipv4[i].transport;
-        key_set_add(set, keys[measure], hashes[i]);
+        struct whole_flow key = {.is_ipv6 = ipv6};
+        memcpy(key.addresses,
+               pair_at(flows, ipv6, i).addresses + (measure == DESTINATIONS ? size : 0),
+               measure == FLOWS ? 2 * size : size);
+        key.transport = ipv6 ? flows->ipv6[i].transport : flows->ipv4[i].transport;
+        key_set_add(set, &key, hashes[i]);
     }
 }
 

@@ -10,11 +10,11 @@
 
 #include <hll.h>
 
-#include "count/address.h"
+#include "count/pair.h"
 
 struct sample;
 
-/* The sketch is empty, has a precision of at least 6, and outlives the sample. */
+/* The sketch is empty, has a precision of at least 7, and outlives the sample. */
 struct sample *sample_new(struct hll *sketch);
 void sample_free(struct sample *sample);
 
@@ -26,7 +26,7 @@ void sample_merge(struct sample *into, const struct sample *from);
 
 size_t sample_capacity(const struct sample *sample);
 
-/* Points `flows`, which has that capacity, at the sampled flows. Returns how many there are. */
-size_t sample_list(const struct sample *sample, const struct endpoints **flows);
+/* Fills `flows`, which has that capacity, with the sampled flows. Returns how many there are. */
+size_t sample_list(const struct sample *sample, struct pair *flows);
 
 #endif

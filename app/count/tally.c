@@ -8,7 +8,9 @@ struct tally *tally_new_plain(unsigned precision)
     tally->traffic = NO_TRAFFIC;
     for (enum measure m = 0; m < MEASURES; m++) {
         tally->sketches[m] = must(hll_new(precision));
-        tally->sets[m].key_size = m == FLOWS ? sizeof(struct whole_flow) : sizeof(struct address);
+        tally->sets[m].key_size = m == FLOWS
+                                      ? sizeof(struct whole_flow)
+                                      : offsetof(struct whole_flow, addresses) + address_size(true);
     }
     return tally;
 }

@@ -17,9 +17,10 @@ struct method {
     bool exact;   /* keep real sets beside the sketches */
 };
 
-/* The key in the real set of flows. In the other two it is a struct address. */
+/* A key in the real set of flows. In the other two, a key is its start: up to one address. */
 struct whole_flow {
-    struct endpoints ends;
+    bool is_ipv6;
+    uint8_t addresses[32];
     struct transport transport;
 };
 

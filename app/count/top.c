@@ -164,15 +164,16 @@ static void name_leaders(struct top_finder *finder, const struct tally *tally,
 }
 
 /* With real sets, the sample is every flow. Returns a new array. */
-static const struct endpoints **list_flows(const struct tally *tally, size_t *count)
+static struct pair *list_flows(const struct tally *tally, size_t *count)
 {
     const struct key_set *all = &tally->sets[FLOWS];
     size_t capacity = tally->exact ? all->count : sample_capacity(tally->sample);
-    const struct endpoints **flows =
-        must(malloc((capacity + 1) * sizeof(const struct endpoints *)));
+    struct pair *flows = must(malloc((capacity + 1) * sizeof *flows));
 
-    for (size_t i = 0; i < all->count; i++)
-        flows[i] = &((const struct whole_flow *)key_set_at(all, i)->key)->ends;
+    for (size_t i = 0; i < all->count; i++) {
+        const struct whole_flow *flow = (const void *)key_set_at(all, i)->key;
+        flows[i] = (struct pair){flow->addresses, flow->is_ipv6};
+    }
     *count = tally->exact ? all->count : sample_list(tally->sample, flows);
     return flows;
 }
@@ -185,7 +186,7 @@ struct top top_find(struct top_finder *finder, const struct tally *tally,
         return top;
 
     size_t samples;
-    const struct endpoints **flows = list_flows(tally, &samples);
+    struct pair *flows = list_flows(tally, &samples);
     for (enum side side = 0; side < SIDES; side++) {
         census_take(&finder->census, flows, samples, side == AS_DESTINATION,
                     finder->kind == FLOW_CONVERSATION);

@@ -15,7 +15,7 @@ struct calendar {
 
 size_t calendar_capacity(unsigned precision)
 {
-    /* A full tally takes 45 bytes a register and 200 KB: together they stay under 300 MB. */
+    /* A full tally takes 51 bytes a register and 200 KB: together they stay under 300 MB. */
     return MIN((size_t)1 << (22 - precision), CAPACITY_MAX);
 }
 

@@ -23,14 +23,17 @@ static bool outranks(const struct host *host, const struct host *other)
 static void add_host(struct group *group, enum side side, const struct host *host)
 {
     struct host *hosts = group->hosts[side];
+    size_t room = MIN(MAX(group->longest_list, MERGED_HOSTS_MIN), MERGED_HOSTS_MAX);
     size_t *count = &group->host_counts[side], place = 0;
+    if (*count == room && !outranks(host, &hosts[*count - 1]))
+        return;
     while (place < *count && strcmp(hosts[place].name, host->name) != 0)
         place++;
     if (place < *count && !outranks(host, &hosts[place]))
         return;
 
     /* A newcomer starts in the spare place after the last. */
-    *count += place == *count && *count < MERGED_HOSTS_MAX;
+    *count += place == *count && *count < room;
     for (; place > 0 && outranks(host, &hosts[place - 1]); place--)
         hosts[place] = hosts[place - 1];
     hosts[place] = *host;
@@ -55,6 +58,8 @@ static bool read_hosts(json_t *lists, struct group *group)
         json_t *list = json_object_get(lists, side_names[side]);
         if (!json_is_array(list))
             return false;
+        if (group)
+            group->longest_list = MAX(group->longest_list, json_array_size(list));
         for (size_t i = 0; i < json_array_size(list); i++) {
             struct host host;
             if (!read_host(json_array_get(list, i), &host))
@@ -110,6 +115,7 @@ void group_merge(struct group *into, const struct group *from)
     tally_merge(into->tally, from->tally);
     drops_add(&into->drops, from->drops);
     into->links_down = MAX(into->links_down, from->links_down);
+    into->longest_list = MAX(into->longest_list, from->longest_list);
     into->top_floor = MAX(into->top_floor, from->top_floor);
     for (size_t i = 0; i < from->sensors.count; i++)
         add_once(&into->sensors, from->sensors.items[i]);

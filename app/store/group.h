@@ -5,6 +5,10 @@
 #include "base/basics.h"
 #include "store/record.h"
 
+/* A merged list keeps as many hosts as the longest list in it had, within these bounds. */
+#define MERGED_HOSTS_MIN 20
+#define MERGED_HOSTS_MAX 100
+
 /* It starts zeroed. */
 struct group {
     struct tally *tally; /* NULL while it is empty */
@@ -15,6 +19,7 @@ struct group {
     struct strings filters;
 
     /* Each host with the most flows that it had in one interval. */
+    size_t longest_list;
     size_t host_counts[SIDES];
     struct host hosts[SIDES][MERGED_HOSTS_MAX + 1];
     uint64_t top_floor;

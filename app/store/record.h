@@ -4,9 +4,6 @@
 
 #include "report/row.h"
 
-/* The most hosts that a merged list keeps. */
-#define MERGED_HOSTS_MAX 100
-
 struct blob {
     const void *bytes;
     size_t size;
