@@ -145,17 +145,27 @@ static void *run_thread(void *argument)
     return NULL;
 }
 
+/* Left alone, a new thread shares its parent's CPU until the scheduler next balances them. */
+static void move_off_this_cpu(pthread_t thread)
+{
+    cpu_set_t all, others;
+    if (sched_getaffinity(0, sizeof all, &all) != 0)
+        return;
+    others = all;
+    CPU_CLR((size_t)sched_getcpu(), &others);
+    pthread_setaffinity_np(thread, sizeof others, &others);
+    pthread_setaffinity_np(thread, sizeof all, &all);
+}
+
 static void run_threads(struct replay *replay)
 {
     /* If the system grants fewer threads, those do the work. */
-    unsigned started = 1;
-    while (started < replay->settings->threads &&
-           pthread_create(&replay->threads[started].id, NULL, run_thread,
-                          &replay->threads[started]) == 0)
-        started++;
-    run_thread(&replay->threads[0]);
-    while (--started > 0)
-        pthread_join(replay->threads[started].id, NULL);
+    struct thread *next = replay->threads + 1, *end = replay->threads + replay->settings->threads;
+    for (; next < end && pthread_create(&next->id, NULL, run_thread, next) == 0; next++)
+        move_off_this_cpu(next->id);
+    run_thread(replay->threads);
+    while (--next > replay->threads)
+        pthread_join(next->id, NULL);
 }
 
 static void report_the_rest(struct replay *replay, const struct method *method)
