@@ -19,7 +19,7 @@ static void refill(struct rte_mbuf **ring, bool ipv6, uint64_t *random)
     for (size_t i = 0; i < RING_SIZE; i++) {
         uint8_t *frame = rte_pktmbuf_mtod(ring[i], uint8_t *);
         uint64_t flow = scramble(random_below(random, FLOWS_IN_ALL));
-        memcpy(frame + 12, ipv6 ? "\x86\xdd\x60" : "\x08\x00\x45", 3);
+        memcpy(frame + 12, ipv6 ? (uint8_t[]){0x86, 0xdd, 0x60} : (uint8_t[]){0x08, 0x00, 0x45}, 3);
         memcpy(frame + (ipv6 ? 34 : 26), &flow, sizeof flow);
         ring[i]->pkt_len = ring[i]->data_len = 60;
     }

@@ -25,5 +25,6 @@ def peers(capture: Path, flows: int) -> dict[str, Timed]:
         "nfpcapd": Timed(["nfpcapd", "-r", capture, "-w", "."], in_nfdump, rounds=3),
         "argus": Timed(["argus", "-X", "-r", capture, "-w", "out"], in_argus, rounds=3),
         "ndpiReader": Timed(["ndpiReader", "-i", capture], in_ndpi, rounds=1),
-        "tshark": Timed(["tshark", "-n", "-q", "-z", "conv,ip", "-r", capture], in_tshark, rounds=1),
+        "tshark": Timed(["tshark", "-n", "-q", "-z", "conv,ip", "-r", capture], in_tshark,
+                        rounds=1),
     }

@@ -119,7 +119,7 @@ static bool read_registers(struct hll *sketch, const uint8_t *at, const uint8_t 
             for (; held <= 56 && at < end; held += 8)
                 bits |= (uint64_t)*at++ << held;
         unsigned zeros = (unsigned)__builtin_ctzll(bits | UINT64_C(1) << longest_code);
-        unsigned place = 2 * zeros + (bits >> (zeros + 1) & 1);
+        unsigned place = 2 * zeros + (unsigned)(bits >> (zeros + 1) & 1);
         if (place >= count || zeros + 2 > held)
             return false;
         sketch->registers[index] = values[place];

@@ -53,13 +53,14 @@ foreach name : ['decoding', 'docs', 'fleet', 'history', 'interfaces', 'library',
   endif
 endforeach
 
-if get_option('fuzz')
-  foreach name : ['decoder', 'reader', 'sketch']
-    executable(
-      'fuzz_' + name,
-      'fuzz/fuzz_@0@.c'.format(name),
-      dependencies: app_dep,
-      link_args: '-fsanitize=fuzzer',
-    )
-  endforeach
-endif
+# Without libFuzzer they can still be compiled, which gives the linter their commands.
+foreach name : ['decoder', 'reader', 'sketch']
+  build_target(
+    'fuzz_' + name,
+    'fuzz/fuzz_@0@.c'.format(name),
+    target_type: get_option('fuzz') ? 'executable' : 'static_library',
+    dependencies: app_dep,
+    link_args: get_option('fuzz') ? '-fsanitize=fuzzer' : [],
+    build_by_default: get_option('fuzz'),
+  )
+endforeach

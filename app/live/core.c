@@ -20,18 +20,19 @@ struct queue {
 };
 
 struct half {
-    _Alignas(CACHE_LINE) struct tally *tally;
+    struct tally *tally;
     nanos busy;
 };
 
 struct core {
     /*
      * The hand-over. The core counts into halves[epoch % 2]. The reporter raises `asked`; the core
-     * changes halves and raises `epoch` to match, which publishes the half that it left.
+     * changes halves and raises `epoch` to match, which publishes the half that it left. The
+     * reporter writes here once an interval, so sharing a cache line costs nothing.
      */
-    _Alignas(CACHE_LINE) atomic_uint asked;
+    atomic_uint asked;
+    atomic_uint epoch;
     bool is_last; /* written before `asked` is raised for the last time */
-    _Alignas(CACHE_LINE) atomic_uint epoch;
     struct half halves[2];
 
     pthread_t thread;

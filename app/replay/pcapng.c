@@ -89,8 +89,8 @@ static const char *read_interface(struct format *format, struct body body)
     if (format->interface_count == INTERFACES_MAX)
         return "a section has more than 65,536 interfaces";
 
-    struct interface interface = {.link = field16(body, 0), .snap_length = field32(body, 4)};
-    set_resolution(&interface, 6);
+    struct interface interface = {
+        .link = field16(body, 0), .snap_length = field32(body, 4), .ticks_per_second = 1000000};
     const char *damage = read_interface_options(&interface, body);
     if (damage)
         return damage;
@@ -108,8 +108,9 @@ static const char *read_interface(struct format *format, struct body body)
 
 static nanos time_of(const struct interface *interface, uint64_t ticks)
 {
-    __int128_t time = (__int128_t)ticks * SECOND / interface->ticks_per_second +
-                      (__int128_t)interface->offset_seconds * SECOND;
+    const __int128_t second = (nanos){SECOND};
+    __int128_t time =
+        ticks * second / interface->ticks_per_second + interface->offset_seconds * second;
     return (nanos)MIN(MAX(time, 0), TIME_MAX);
 }
 

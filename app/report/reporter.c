@@ -19,6 +19,7 @@ struct reporter {
     struct destination *destinations;
     size_t count;
     bool has_mentioned_tunnels;
+    bool has_mentioned_undecoded;
     bool has_mentioned_snap_length;
 };
 
@@ -74,6 +75,12 @@ static void advise(struct reporter *reporter)
         reporter->has_mentioned_tunnels = true;
         say("most packets are tunnelled, and the flows counted are between the tunnels' ends; "
             "--tunnels inner counts the flows inside");
+    }
+    if (traffic->undecoded > traffic_packets(traffic) / 2 && !traffic->snapped &&
+        !reporter->has_mentioned_undecoded && reporter->info->command != RUN_QUERY) {
+        reporter->has_mentioned_undecoded = true;
+        say("warning: most packets are undecoded: malformed, or of a link type that is not "
+            "supported");
     }
     if (traffic->snapped && !reporter->has_mentioned_snap_length) {
         reporter->has_mentioned_snap_length = true;

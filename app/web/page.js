@@ -91,8 +91,9 @@ function charts(peaks) {
 
 function peakList(peaks) {
   const hostLine = (host, share) => html("div", { class: share < NOTABLE_SHARE ? "minor" : "major" },
-    html("span", { class: "address" }, host.address), " ", html("small", {}, countText(host, "flows"),
-      share >= NOTABLE_SHARE && `· ${Math.round(100 * share)}% of the flows`));
+    html("span", { class: "address" }, host.address),
+    html("small", {}, `${number(host.flows)} ${host.flows === 1 ? "flow" : "flows"} ${rangeText(host, "flows")}`,
+      share >= NOTABLE_SHARE && ` · ${Math.round(100 * share)}% of all`));
   return html("section", { class: "wide", id: "peaks" }, html("h2", {}, "Who was behind each peak"),
     html("table", {},
       html("tr", {}, html("th", {}, "Interval"), html("th", { class: "number" }, "Distinct flows"),
@@ -182,6 +183,7 @@ function render() {
   notify(!row ? "Waiting for the first interval to end."
     : total?.partial ? "The run was interrupted, so these results are partial."
     : total?.late ? `${number(total.late)} packets came late: they are in the totals, but in no interval.`
+    : total?.sensors && !data.interval ? "This is the total alone. Query with --interval to see it over time."
     : !total && row.links_down ? "A link is down." : "");
   byId("tiles").replaceChildren(...(row ? tiles(row) : []));
   byId("charts").hidden = !points.length;

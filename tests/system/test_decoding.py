@@ -77,6 +77,11 @@ def test_malformed_and_odd_headers():
     assert pick(total, "undecoded", "ip_packets", "flows") == (5, 3, 1)
 
 
+def test_an_unknown_link_inside_a_known_one_is_not_quiet_traffic():
+    result = count([x("0000 0800 bb000000") + bytes(40)], link=192)
+    assert result.total["undecoded"] == 1 and "not supported" in result.err
+
+
 def test_encrypted_frames_are_not_ip():
     assert count([wifi(ip(A, B), "0841")], link=105).total["non_ip"] == 1
     macsec = ethernet(x("0c 00 00000001 0800") + ip(A, B), 0x88E5)

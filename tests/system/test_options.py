@@ -136,7 +136,8 @@ def test_live_from_a_config_file_alone():
     """.encode())
     result = run("live", "--config", "a.ini")
     assert result.total["packets"] == 2 * 24_040 and "DPDK: EAL" in result.err
-    assert run("live", "--config", "a.ini", f"net_pcap0,rx_pcap={SAMPLE}").total["packets"] == 24_040
+    one_port = run("live", "--config", "a.ini", f"net_pcap0,rx_pcap={SAMPLE}")
+    assert one_port.total["packets"] == 24_040
 
 
 def test_the_service_unit_is_valid():
