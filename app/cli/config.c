@@ -8,6 +8,7 @@
 
 #define LINE_MAX_BYTES (64 * KIB)
 #define LINES_MAX 10000
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define EVERY_COMMAND (REPLAY | LIVE | QUERY)
 
 struct reader {
@@ -127,6 +128,9 @@ static bool add_setting(struct reader *reader, const char *section, const char *
     if (!commands)
         return fail(reader->error, "unknown section [%s]; there are [live], [replay] and [query]",
                     section);
+    /* Pasted from a web page, it looks like a space and is none. */
+    if (strstr(key, NO_BREAK_SPACE) || (value && *value != '"' && strstr(value, NO_BREAK_SPACE)))
+        return fail(reader->error, "there is a no-break space (U+00A0); type a plain one instead");
     const struct option *option = find_option(key, commands, reader->error);
     if (!option)
         return false;

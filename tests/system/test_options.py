@@ -121,7 +121,8 @@ def test_the_command_line_wins():
     (b"top = 1\rinterval = 1\r", "a.ini:1: lines end in CR alone"),
     ("top = 1".encode("utf-16"), "a.ini:1: this is not UTF-8"),
     (b"filter = " + b"x" * 70_000, "a.ini:1: the limits are"),
-], ids=range(11))
+    ("top =\u00a01".encode(), "a.ini:1: there is a no-break space"),
+], ids=range(12))
 def test_bad_config_files(content, message):
     assert message in refusal(2, "replay", SAMPLE, "--config", write("a.ini", content))
 
