@@ -77,9 +77,11 @@ def main() -> None:
     row(f"A, two threads: speed over one (plain reads: "
         f"{2 * ratio('read A', 'read A twice at once'):.2f})", two, ratio("A", two), "≥", 1.7)
     row("B, one thread: speed over `wc -l`", "B", ratio("wc -l B", "B"), "≥", 1)
-    for name in "C", "D", "E", "tenth":
-        row(f"{name.replace('tenth', 'A tenth of A')}: time a packet over A's", name,
+    for name in "C", "D", "E":
+        row(f"{name}: time a packet over A's", name,
             ratio(name, "A") * WORKLOADS["A"][1] / WORKLOADS[name][1], "≤", 1.3)
+    row("A: time over a tenth of it (whose figures these are)", "tenth", ratio("A", "tenth"),
+        "≤", 10)
     row("A, `--interval 100ms`: time over A's", "A, 100ms", ratio("A, 100ms", "A"), "≤", 4)
     row("A: time over `--top 0`", "A", ratio("A", "A, no lists"), "≤", 1.1)
     row("A, portable path: speed over `pcap_loop`", "A, portable",

@@ -10,7 +10,7 @@ BUILD_PACKAGES=(
 )
 TEST_PACKAGES=(
     libcunit1-dev python3-pytest iproute2 util-linux mount time gzip zstd xz-utils bzip2 lz4
-    systemd prometheus chromium chromium-driver python3-selenium redis-server
+    systemd prometheus chromium chromium-driver python3-selenium redis-server librte-net-memif23
 )
 BENCH_PACKAGES=(
     time zstd gzip nfdump argus-server argus-client libndpi-bin tshark dpdk-dev redis-server
@@ -19,9 +19,32 @@ BENCH_PACKAGES=(
 FUZZ_PACKAGES=(clang libclang-rt-dev)
 LINT_PACKAGES=(git clang-format clang-tidy shellcheck flake8 mypy)
 
+SERVERS='prometheus|redis-server|nfdump|argus-server'
+
 as_root() {
     if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
+
+install_packages() {
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "$@" >&2 </dev/null
+}
+
+# Debian starts a server when it is installed, but the tests start their own, on loopback.
+install_without_starting() (
+    local package policy=/usr/sbin/policy-rc.d
+    if [[ ! -e $policy ]]; then
+        trap 'as_root rm -f /usr/sbin/policy-rc.d' EXIT
+        printf '#!/bin/sh\nexit 101\n' | as_root tee "$policy" >/dev/null
+        as_root chmod +x "$policy"
+    fi
+    install_packages "$@"
+    for package in "$@"; do
+        if [[ $package =~ ^($SERVERS)$ ]]; then
+            as_root systemctl --quiet disable "${package/argus-server/argus}" 2>/dev/null || true
+        fi
+    done
+)
 
 # Messages go to standard error, which leaves standard output to hllmon.
 install_missing() {
@@ -40,19 +63,11 @@ install_missing() {
     echo "Installing: ${missing[*]}" >&2
     # One unreachable source in the list should not stop the rest.
     as_root apt-get update -qq >&2 </dev/null || true
-    # Debian starts a server when it is installed. The tests start their own, on loopback.
-    local policy=/usr/sbin/policy-rc.d status=0
-    [[ -e $policy ]] && policy=
-    [[ -z $policy ]] || printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin "$policy"
-    as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2 </dev/null || status=$?
-    [[ -z $policy ]] || as_root rm "$policy"
-    for package in "${missing[@]}"; do
-        if [[ $package =~ ^(prometheus|redis-server|nfdump|argus-server)$ ]]; then
-            as_root systemctl --quiet disable "$package" 2>/dev/null || true
-        fi
-    done
-    return "$status"
+    if [[ " ${missing[*]} " =~ \ ($SERVERS)\  ]]; then
+        install_without_starting "${missing[@]}"
+    else
+        install_packages "${missing[@]}"
+    fi
 }
 
 # Builds quietly, and shows the output only if that fails: build FOLDER [MESON OPTIONS]

@@ -179,7 +179,7 @@ static struct pair *list_flows(const struct tally *tally, size_t *count)
 }
 
 struct top top_find(struct top_finder *finder, const struct tally *tally,
-                    const struct hll_count counts[MEASURES])
+                    const struct hll_count counts[MEASURES], nanos start)
 {
     struct top top = {0};
     if (finder->rules.count == 0)
@@ -191,6 +191,8 @@ struct top top_find(struct top_finder *finder, const struct tally *tally,
         census_take(&finder->census, flows, samples, side == AS_DESTINATION,
                     finder->kind == FLOW_CONVERSATION);
         name_leaders(finder, tally, counts, samples, side, &top);
+        for (size_t i = 0; i < top.lists[side].count; i++)
+            top.lists[side].hosts[i].peak = start;
     }
     free(flows);
     return top;

@@ -43,8 +43,8 @@ struct top_finder;
 struct top_finder *top_finder_new(const struct top_rules *rules, enum flow_kind kind);
 void top_finder_free(struct top_finder *finder);
 
-/* `counts` are the tally's. The lists belong to the finder, until its next call. */
+/* `counts` and `start` are the tally's. The lists belong to the finder, until its next call. */
 struct top top_find(struct top_finder *finder, const struct tally *tally,
-                    const struct hll_count counts[MEASURES]);
+                    const struct hll_count counts[MEASURES], nanos start);
 
 #endif

@@ -42,17 +42,23 @@ void reporter_add_output(struct reporter *reporter, struct output *output)
     reporter->destinations[reporter->count++] = (struct destination){output, OUTPUT_OPEN};
 }
 
+/* A stored host's exact count could exceed an estimate of all the flows. */
+static void cap_hosts(struct top *top, struct hll_count flows)
+{
+    for (struct host_list *list = top->lists; list < top->lists + SIDES; list++)
+        for (size_t i = 0; i < list->count; i++)
+            list->hosts[i].flows = count_at_most(list->hosts[i].flows, flows);
+}
+
 static bool publish(struct reporter *reporter, struct row *row, const struct tally *tally)
 {
     row->tally = tally;
     row->traffic = tally->traffic;
     tally_count(tally, reporter->info->method->rules.kind, row->counts);
-    if (reporter->top_finder) {
-        row->top = top_find(reporter->top_finder, tally, row->counts);
-        for (enum side side = 0; side < SIDES; side++)
-            for (size_t i = 0; i < row->top.lists[side].count; i++)
-                row->top.lists[side].hosts[i].peak = row->start;
-    }
+    if (reporter->top_finder)
+        row->top = top_find(reporter->top_finder, tally, row->counts, row->start);
+    else
+        cap_hosts(&row->top, row->counts[FLOWS]);
 
     bool is_read = false;
     for (size_t i = 0; i < reporter->count; i++) {

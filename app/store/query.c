@@ -172,8 +172,8 @@ static bool report_rows(const struct query *query, nanos from, struct group *tot
             struct row row = group_row(&group, settings->top);
             row.start = start;
             row.end = MAX(end, group.end); /* a stored interval cannot be split */
-            goes_on = reporter_interval(reporter, &row, group.tally);
             group_merge(total, &group);
+            goes_on = reporter_interval(reporter, &row, group.tally);
         }
         group_clear(&group);
         from = end;

@@ -76,6 +76,16 @@ def test_ranges_over_more_than_a_page_of_the_index(redis, key):
     assert pick(total, "start", "packets") == ("2023-11-14T22:14:10Z", 16)
 
 
+def test_no_host_has_more_flows_than_the_estimate_of_all(redis, key):
+    server = redis()
+    packets = [packet for at in range(8)
+               for packet in flows(2000, 2000 * at, T0 + at * 10 * SECOND)]
+    replay(write("a", pcap(packets)), "--redis", server.url, *key)
+    rows = query(server.url, "--interval=10s").rows
+    assert any(row["flows"] < 2000 for row in rows)
+    assert all(row["top_destinations"][0]["flows"] == row["flows"] for row in rows)
+
+
 def test_what_is_refused(redis, key):
     server = redis()
     assert "--key-file" in refusal(2, "replay", SAMPLE, "--redis", server.url)

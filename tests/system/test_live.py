@@ -11,7 +11,8 @@ import pytest
 from captures import flows
 from frames import ethernet, pcap
 from network import Veth, frames, ip_link, packet
-from program import BUILD, COUNTS, SAMPLE, Result, pick, refusal, replay, run, seconds, write
+from program import (BUILD, COUNTS, SAMPLE, Result, pick, refusal, replay, run, seconds, wait_for,
+                     write)
 
 TWO_CORES = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
 BOTH_WAYS_IN = ["tap0", "net_pcap0,rx_iface_in=tap0"]
@@ -186,3 +187,14 @@ def test_a_loaded_core_reports_itself_busy():
 def test_dpdk_is_not_given_what_it_would_misread():
     write("a.pcap", pcap(flows(1), link=113))
     assert "only Ethernet" in refusal(1, "live", "net_pcap0,rx_pcap=a.pcap")
+
+
+def test_memif_links_up_with_another_process(namespace, live):
+    """It listens on an abstract socket, which belongs to this namespace."""
+    running = live("net_memif0,role=server")
+    assert "cannot count its drops" in running.so_far.err
+    wait_for(lambda: "the link is down" in running.so_far.err)
+    peer = live("net_memif0,role=client")
+    wait_for(lambda: "counting resumes" in running.so_far.err)
+    peer.stop()
+    assert running.stop().total["dropped"] is None

@@ -41,6 +41,12 @@ def test_mistakes_get_one_line(status, arguments, cause):
     assert cause in refusal(status, *arguments)
 
 
+def test_dpdk_needs_no_runtime_folder():
+    nowhere = os.environ | {"RUNTIME_DIRECTORY": "/dev/null/absent"}
+    assert "net_nosuch0" in refusal(1, "live", "net_nosuch0", env=nowhere)
+    run("live", "net_ring0", "--duration=10ms", env=nowhere)
+
+
 def test_the_key_is_made_once_even_by_runs_that_start_together():
     runs = [subprocess.Popen(command("replay", SAMPLE, "--format=csv"), stdout=subprocess.PIPE)
             for _ in range(8)]

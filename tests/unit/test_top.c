@@ -16,7 +16,7 @@ static struct top find(const struct tally *tally)
         finder = top_finder_new(&(struct top_rules){5, 32, 128}, FLOW_PAIR);
     struct hll_count counts[MEASURES];
     tally_count(tally, FLOW_PAIR, counts);
-    return top_find(finder, tally, counts);
+    return top_find(finder, tally, counts, 0);
 }
 
 /* The scanner has 2% of the flows and the victim 5%. The elephant has packets, and one flow. */

@@ -20,10 +20,10 @@ static ssize_t take_lines(void *cookie, const char *text, size_t size)
 
     pthread_mutex_lock(&lock);
     for (char *line = strtok_r(copy, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-        if (is_holding)
-            strings_add(&held, line);
-        else
+        if (!is_holding)
             say("DPDK: %s", line);
+        else if (!strstr(line, "Error creating '")) /* its runtime folder, which we do not need */
+            strings_add(&held, line);
     }
     pthread_mutex_unlock(&lock);
     free(copy);
