@@ -2,11 +2,12 @@
 # What the scripts share: the Debian packages that each job needs, installing them, and building.
 # shellcheck disable=SC2034 # the scripts that source this file use the lists
 
+# Without dpkg-dev, meson would install libraries where Debian does not look.
 BUILD_PACKAGES=(
-    gcc libc6-dev meson ninja-build pkg-config libdpdk-dev libpcap-dev libssl-dev libinih-dev
-    libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev libmicrohttpd-dev libhiredis-dev
-    libsqlite3-dev
-    librte-mempool-ring23 librte-net-pcap23 librte-net-af-packet23
+    gcc libc6-dev dpkg-dev meson ninja-build pkg-config
+    libdpdk-dev librte-mempool-ring23 librte-net-pcap23 librte-net-af-packet23
+    libpcap-dev libssl-dev libinih-dev libjansson-dev libmicrohttpd-dev libhiredis-dev
+    libsqlite3-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev
 )
 TEST_PACKAGES=(
     libcunit1-dev python3-pytest iproute2 util-linux mount time gzip zstd xz-utils bzip2 lz4

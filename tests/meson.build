@@ -1,9 +1,17 @@
+unit_tests = [
+  '2007', 'accuracy', 'core', 'encoding', 'hash', 'reader', 'schedule', 'sketch', 'text', 'top',
+  'window',
+]
+file_tests = ['decoding', 'docs', 'library', 'options', 'outputs', 'reading', 'time']
+# Their polling cores want the CPUs to themselves.
+live_tests = ['fleet', 'history', 'interfaces', 'live', 'web']
+
 # A suite whose tool is missing is reported as skipped, with the reason.
 sh = find_program('sh')
 skip = ['-c', 'echo "skipped: $0 is not installed; scripts/test installs it"; exit 77']
 
 cunit = dependency('cunit', required: false)
-foreach name : ['2007', 'accuracy', 'core', 'encoding', 'hash', 'reader', 'schedule', 'sketch', 'text', 'top', 'window']
+foreach name : unit_tests
   if cunit.found()
     program = executable(
       'test_' + name,
@@ -35,7 +43,7 @@ redis_peer = executable(
 
 pytest = find_program('pytest-3', 'pytest', required: false)
 selection = get_option('b_sanitize') == 'none' ? [] : ['-m', 'not unsanitized']
-foreach name : ['decoding', 'docs', 'fleet', 'history', 'interfaces', 'library', 'live', 'options', 'outputs', 'reading', 'time', 'web']
+foreach name : file_tests + live_tests
   if pytest.found()
     test(
       name,
@@ -45,8 +53,7 @@ foreach name : ['decoding', 'docs', 'fleet', 'history', 'interfaces', 'library',
       depends: [hllmon, hll, clock_shim, redis_peer],
       suite: 'system',
       timeout: 600,
-      # Polling cores want the CPUs to themselves.
-      is_parallel: name not in ['fleet', 'history', 'interfaces', 'live', 'web'],
+      is_parallel: name in file_tests,
     )
   else
     test(name, sh, args: [skip, 'pytest'], suite: 'system')

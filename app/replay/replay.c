@@ -11,6 +11,9 @@
 #include "replay/relay.h"
 #include "replay/worker.h"
 
+/* Walking the records is a sixth of the work and cannot be shared, so more would only wait. */
+#define THREADS_MAX 16
+
 struct thread {
     pthread_t id;
     struct replay *replay;
@@ -20,7 +23,8 @@ struct thread {
 
 struct replay {
     const struct replay_settings *settings;
-    struct thread *threads;
+    struct thread threads[THREADS_MAX];
+    unsigned thread_count;
     struct relay *relay;
 
     /* These belong to the thread whose turn it is. */
@@ -42,7 +46,7 @@ static void count_now(struct worker *worker)
 
 static void settle(struct replay *replay, const struct slot *slot)
 {
-    for (unsigned i = 0; i < replay->settings->threads; i++)
+    for (unsigned i = 0; i < replay->thread_count; i++)
         worker_settle(replay->threads[i].worker, slot);
 }
 
@@ -160,7 +164,7 @@ static void move_off_this_cpu(pthread_t thread)
 static void run_threads(struct replay *replay)
 {
     /* If the system grants fewer threads, those do the work. */
-    struct thread *next = replay->threads + 1, *end = replay->threads + replay->settings->threads;
+    struct thread *next = replay->threads + 1, *end = replay->threads + replay->thread_count;
     for (; next < end && pthread_create(&next->id, NULL, run_thread, next) == 0; next++)
         move_off_this_cpu(next->id);
     run_thread(replay->threads);
@@ -202,14 +206,14 @@ enum status replay_run(const struct replay_settings *settings, const struct meth
 
     struct replay replay = {
         .settings = settings,
-        .threads = must(calloc(settings->threads, sizeof *replay.threads)),
-        .relay = relay_new(settings->threads),
+        .thread_count = MIN(settings->threads, THREADS_MAX),
         .reporter = reporter,
         .feed = feed_new(&inputs, settings->interval),
         .calendar = calendar_new(method),
         .progress = progress_start(),
     };
-    for (unsigned i = 0; i < settings->threads; i++)
+    replay.relay = relay_new(replay.thread_count);
+    for (unsigned i = 0; i < replay.thread_count; i++)
         replay.threads[i] = (struct thread){.replay = &replay, .worker = worker_new(method)};
 
     run_threads(&replay);
@@ -217,11 +221,10 @@ enum status replay_run(const struct replay_settings *settings, const struct meth
     report_the_rest(&replay, method);
     bool is_partial = inputs.faults > 0 || replay.was_interrupted;
 
-    for (unsigned i = 0; i < settings->threads; i++) {
+    for (unsigned i = 0; i < replay.thread_count; i++) {
         worker_free(replay.threads[i].worker);
         chunk_free(replay.threads[i].chunk);
     }
-    free(replay.threads);
     relay_free(replay.relay);
     calendar_free(replay.calendar);
     feed_free(replay.feed);

@@ -5,7 +5,7 @@
 
 #include "base/basics.h"
 
-static void put(json_t *object, const char *name, json_t *value)
+void put_field(json_t *object, const char *name, json_t *value)
 {
     json_object_set_new_nocheck(object, name, must(value));
 }
@@ -33,7 +33,7 @@ void put_count_fields(json_t *object, const char *prefix, const char *name, stru
     for (size_t i = 0; i < LENGTH(values); i++) {
         char field[32];
         snprintf(field, sizeof field, "%s%s%s", prefix, name, suffixes[i]);
-        put(object, field, number(values[i]));
+        put_field(object, field, number(values[i]));
     }
 }
 
@@ -47,10 +47,10 @@ json_t *host_list_fields(const struct host_list *list, bool with_peak)
     json_t *array = must(json_array());
     for (const struct host *host = list->hosts; host < list->hosts + list->count; host++) {
         json_t *object = must(json_object());
-        put(object, "address", json_string(host->name));
+        put_field(object, "address", json_string(host->name));
         put_count_fields(object, "", "flows", host->flows);
         if (with_peak)
-            put(object, "peak", time_or_null(host->peak, true));
+            put_field(object, "peak", time_or_null(host->peak, true));
         json_array_append_new(array, object);
     }
     return array;
@@ -58,17 +58,17 @@ json_t *host_list_fields(const struct host_list *list, bool with_peak)
 
 static void put_packets(json_t *object, const struct run_info *info, const struct row *row)
 {
-    put(object, "packets", number(traffic_packets(&row->traffic)));
-    put(object, "bytes", number(row->traffic.bytes));
-    put(object, "ip_packets", number(row->traffic.ip_packets));
-    put(object, "non_ip", number(row->traffic.non_ip));
-    put(object, "undecoded", number(row->traffic.undecoded));
-    put(object, "filtered", number(row->traffic.filtered));
+    put_field(object, "packets", number(traffic_packets(&row->traffic)));
+    put_field(object, "bytes", number(row->traffic.bytes));
+    put_field(object, "ip_packets", number(row->traffic.ip_packets));
+    put_field(object, "non_ip", number(row->traffic.non_ip));
+    put_field(object, "undecoded", number(row->traffic.undecoded));
+    put_field(object, "filtered", number(row->traffic.filtered));
     if (info->command != RUN_REPLAY) {
-        put(object, "dropped", drops_field(row->drops));
-        put(object, "links_down", number(row->links_down));
+        put_field(object, "dropped", drops_field(row->drops));
+        put_field(object, "links_down", number(row->links_down));
     } else if (row->is_total) {
-        put(object, "late", number(row->late));
+        put_field(object, "late", number(row->late));
     }
 }
 
@@ -76,18 +76,18 @@ static void put_cores(json_t *object, const struct row *row)
 {
     json_t *cores = must(json_object());
     for (size_t i = 0; i < row->core_count; i++)
-        put(cores, row->cores[i].name, share(row->cores[i].busy));
-    put(object, "busy", share(row_busiest_core(row)));
-    put(object, "busy_by_core", cores);
+        put_field(cores, row->cores[i].name, share(row->cores[i].busy));
+    put_field(object, "busy", share(row_busiest_core(row)));
+    put_field(object, "busy_by_core", cores);
 }
 
 json_t *row_fields(const struct run_info *info, const struct row *row)
 {
     json_t *object = must(json_object());
 
-    put(object, "type", json_string(row->is_total ? "total" : "interval"));
-    put(object, "start", time_or_null(row->start, row_has_times(row)));
-    put(object, "end", time_or_null(row->end, row_has_times(row)));
+    put_field(object, "type", json_string(row->is_total ? "total" : "interval"));
+    put_field(object, "start", time_or_null(row->start, row_has_times(row)));
+    put_field(object, "end", time_or_null(row->end, row_has_times(row)));
     put_packets(object, info, row);
     for (enum measure m = 0; m < MEASURES; m++)
         put_count_fields(object, "", measure_names[m], row->counts[m]);
@@ -95,25 +95,25 @@ json_t *row_fields(const struct run_info *info, const struct row *row)
         put_count_fields(object, "window_", measure_names[m], row->window[m]);
 
     for (enum side side = 0; side < SIDES; side++)
-        put(object, side_names[side],
-            host_list_fields(&row->top.lists[side], info->command == RUN_QUERY));
-    put(object, "top_floor", number(row->top.floor));
+        put_field(object, side_names[side],
+                  host_list_fields(&row->top.lists[side], info->command == RUN_QUERY));
+    put_field(object, "top_floor", number(row->top.floor));
 
     if (info->command == RUN_LIVE)
         put_cores(object, row);
     if (info->command == RUN_QUERY) {
-        put(object, "sensors", number(row->sensors));
-        put(object, "covered_start", time_or_null(row->covered_start, row_has_times(row)));
-        put(object, "covered_end", time_or_null(row->covered_end, row_has_times(row)));
+        put_field(object, "sensors", number(row->sensors));
+        put_field(object, "covered_start", time_or_null(row->covered_start, row_has_times(row)));
+        put_field(object, "covered_end", time_or_null(row->covered_end, row_has_times(row)));
     }
     if (row->is_total) {
         if (info->command == RUN_REPLAY)
-            put(object, "partial", json_boolean(row->is_partial));
-        put(object, "version", json_string(HLLMON_VERSION));
-        put(object, "fingerprint",
-            *info->fingerprint.text ? json_string(info->fingerprint.text) : json_null());
-        put(object, "precision",
-            number(row->tally ? hll_precision(row->tally->sketches[FLOWS]) : 0));
+            put_field(object, "partial", json_boolean(row->is_partial));
+        put_field(object, "version", json_string(HLLMON_VERSION));
+        put_field(object, "fingerprint",
+                  *info->fingerprint.text ? json_string(info->fingerprint.text) : json_null());
+        put_field(object, "precision",
+                  number(row->tally ? hll_precision(row->tally->sketches[FLOWS]) : 0));
     }
     return object;
 }

@@ -9,6 +9,9 @@
 /* A new object, its fields in the order in which they are printed. */
 json_t *row_fields(const struct run_info *info, const struct row *row);
 
+/* Takes over a new value. */
+void put_field(json_t *object, const char *name, json_t *value);
+
 /* Adds the three fields of a count, as in flows, flows_low and flows_high. */
 void put_count_fields(json_t *object, const char *prefix, const char *name, struct hll_count count);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/basics.h"
@@ -114,52 +115,44 @@ void bind_text(sqlite3_stmt *statement, const char *name, const char *text)
         sqlite3_bind_text(statement, place, text, -1, SQLITE_STATIC);
 }
 
+static int place_of_column(sqlite3_stmt *statement, const char *column)
+{
+    char name[32];
+    snprintf(name, sizeof name, ":%s", column);
+    return place_of(statement, name);
+}
+
 void bind_record(sqlite3_stmt *statement, const struct record *record)
 {
-    static const char *const sketch_names[MEASURES] = {":flows", ":sources", ":destinations"};
-    const struct traffic *traffic = &record->traffic;
+    int64_t numbers[RECORD_NUMBERS];
+    record_get_numbers(record, numbers);
 
     bind_text(statement, ":name", record->sensor);
     bind_text(statement, ":filter", record->filter);
-    bind_number(statement, ":start", record->start);
-    bind_number(statement, ":end", record->end);
-    bind_number(statement, ":first_packet", traffic->first);
-    bind_number(statement, ":last_packet", traffic->last);
-    bind_number(statement, ":bytes", (int64_t)traffic->bytes);
-    bind_number(statement, ":ip_packets", (int64_t)traffic->ip_packets);
-    bind_number(statement, ":non_ip", (int64_t)traffic->non_ip);
-    bind_number(statement, ":undecoded", (int64_t)traffic->undecoded);
-    bind_number(statement, ":filtered", (int64_t)traffic->filtered);
-    bind_number(statement, ":dropped", (int64_t)record->drops.count);
-    bind_number(statement, ":drops_known", !record->drops.is_unknown);
-    bind_number(statement, ":links_down", record->links_down);
-    bind_number(statement, ":top_floor", (int64_t)record->top_floor);
     bind_text(statement, ":top", record->top);
-    for (enum measure m = 0; m < MEASURES; m++) {
-        int place = place_of(statement, sketch_names[m]);
+    for (size_t i = 0; i < RECORD_NUMBERS; i++) {
+        int place = place_of_column(statement, record_number_names[i]);
         if (place)
-            sqlite3_bind_blob64(statement, place, record->sketches[m].bytes,
-                                record->sketches[m].size, SQLITE_STATIC);
+            sqlite3_bind_int64(statement, place, numbers[i]);
+    }
+    for (enum measure m = 0; m < MEASURES; m++) {
+        struct blob sketch = record->sketches[m];
+        int place = place_of_column(statement, measure_names[m]);
+        if (place)
+            sqlite3_bind_blob64(statement, place, sketch.bytes, sketch.size, SQLITE_STATIC);
     }
 }
 
 struct record database_record(sqlite3_stmt *statement, const char *sensor)
 {
     struct record record = {.sensor = sensor};
-    struct traffic *traffic = &record.traffic;
+    int64_t numbers[RECORD_NUMBERS];
     int column = 0;
 
     record.filter = (const char *)sqlite3_column_text(statement, column++);
-    nanos *times[] = {&record.start, &record.end, &traffic->first, &traffic->last};
-    for (size_t i = 0; i < LENGTH(times); i++)
-        *times[i] = sqlite3_column_int64(statement, column++);
-    uint64_t *counters[] = {&traffic->bytes,     &traffic->ip_packets, &traffic->non_ip,
-                            &traffic->undecoded, &traffic->filtered,   &record.drops.count};
-    for (size_t i = 0; i < LENGTH(counters); i++)
-        *counters[i] = (uint64_t)sqlite3_column_int64(statement, column++);
-    record.drops.is_unknown = !sqlite3_column_int(statement, column++);
-    record.links_down = (unsigned)sqlite3_column_int(statement, column++);
-    record.top_floor = (uint64_t)sqlite3_column_int64(statement, column++);
+    for (size_t i = 0; i < RECORD_NUMBERS; i++)
+        numbers[i] = sqlite3_column_int64(statement, column++);
+    record_set_numbers(&record, numbers);
     record.top = (const char *)sqlite3_column_text(statement, column++);
     for (enum measure m = 0; m < MEASURES; m++, column++) {
         record.sketches[m].bytes = sqlite3_column_blob(statement, column);

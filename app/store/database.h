@@ -9,10 +9,10 @@
 /* The columns that the tables `intervals` and `rollups` share, and parameters of the same names. */
 #define RECORD_COLUMNS                                                                             \
     "filter, start, end, first_packet, last_packet, bytes, ip_packets, non_ip, undecoded, "        \
-    "filtered, dropped, drops_known, links_down, top_floor, top, flows, sources, destinations"
+    "filtered, top_floor, dropped, drops_known, links_down, top, flows, sources, destinations"
 #define RECORD_PARAMETERS                                                                          \
     ":filter, :start, :end, :first_packet, :last_packet, :bytes, :ip_packets, :non_ip, "           \
-    ":undecoded, :filtered, :dropped, :drops_known, :links_down, :top_floor, :top, :flows, "       \
+    ":undecoded, :filtered, :top_floor, :dropped, :drops_known, :links_down, :top, :flows, "       \
     ":sources, :destinations"
 
 /* The lengths of the roll-ups, each a multiple of the one before. */

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "report/fields.h"
+
 static struct short_text seconds_text(nanos time)
 {
     struct short_text out;
@@ -18,19 +20,15 @@ struct short_text fleet_interval_name(nanos length, nanos start)
     return out;
 }
 
-#define ENTRY_FORMAT "{ss ss sI sI sI sI sI sI sI sI sb si sI so}"
-
 char *fleet_entry_text(const struct record *record)
 {
-    const struct traffic *traffic = &record->traffic;
-    json_t *entry = must(json_pack(
-        ENTRY_FORMAT, "sensor", record->sensor, "filter", record->filter, "start",
-        (json_int_t)record->start, "end", (json_int_t)record->end, "bytes",
-        (json_int_t)traffic->bytes, "ip_packets", (json_int_t)traffic->ip_packets, "non_ip",
-        (json_int_t)traffic->non_ip, "undecoded", (json_int_t)traffic->undecoded, "filtered",
-        (json_int_t)traffic->filtered, "dropped", (json_int_t)record->drops.count, "drops_known",
-        !record->drops.is_unknown, "links_down", (int)record->links_down, "top_floor",
-        (json_int_t)record->top_floor, "top", json_loads(record->top, 0, NULL)));
+    int64_t numbers[RECORD_NUMBERS];
+    record_get_numbers(record, numbers);
+
+    json_t *entry = must(json_pack("{ss ss}", "sensor", record->sensor, "filter", record->filter));
+    for (size_t i = 0; i < RECORD_NUMBERS; i++)
+        put_field(entry, record_number_names[i], json_integer(numbers[i]));
+    put_field(entry, "top", json_loads(record->top, 0, NULL));
     char *text = must(json_dumps(entry, JSON_COMPACT));
     json_decref(entry);
     return text;
@@ -38,35 +36,22 @@ char *fleet_entry_text(const struct record *record)
 
 json_t *fleet_entry_parse(const char *text, struct record *record)
 {
-    json_t *entry = json_loads(text, 0, NULL), *top;
-    json_int_t start, end, bytes, ip_packets, non_ip, undecoded, filtered, dropped, top_floor;
-    int drops_known, links_down;
-
-    if (!entry ||
-        json_unpack(entry, ENTRY_FORMAT, "sensor", &record->sensor, "filter", &record->filter,
-                    "start", &start, "end", &end, "bytes", &bytes, "ip_packets", &ip_packets,
-                    "non_ip", &non_ip, "undecoded", &undecoded, "filtered", &filtered, "dropped",
-                    &dropped, "drops_known", &drops_known, "links_down", &links_down, "top_floor",
-                    &top_floor, "top", &top) != 0) {
+    json_t *entry = json_loads(text, 0, NULL), *top = json_object_get(entry, "top");
+    if (!top) {
         json_decref(entry);
         return NULL;
     }
-    record->start = start;
-    record->end = end;
-    record->traffic = (struct traffic){.bytes = (uint64_t)bytes,
-                                       .ip_packets = (uint64_t)ip_packets,
-                                       .non_ip = (uint64_t)non_ip,
-                                       .undecoded = (uint64_t)undecoded,
-                                       .filtered = (uint64_t)filtered,
-                                       .first = start,
-                                       .last = end};
-    record->drops = (struct drops){(uint64_t)dropped, !drops_known};
-    record->links_down = (unsigned)links_down;
-    record->top_floor = (uint64_t)top_floor;
+
+    int64_t numbers[RECORD_NUMBERS];
+    for (size_t i = 0; i < RECORD_NUMBERS; i++)
+        numbers[i] = json_integer_value(json_object_get(entry, record_number_names[i]));
+    record_set_numbers(record, numbers);
+    record->sensor = json_string_value(json_object_get(entry, "sensor"));
+    record->filter = json_string_value(json_object_get(entry, "filter"));
 
     /* A record has its lists as text, which the entry now keeps in their place. */
     char *lists = must(json_dumps(top, JSON_COMPACT | JSON_ENCODE_ANY));
-    json_object_set_new(entry, "top", top = must(json_string(lists)));
+    put_field(entry, "top", top = must(json_string(lists)));
     record->top = json_string_value(top);
     free(lists);
     return entry;

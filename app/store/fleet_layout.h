@@ -20,7 +20,7 @@ struct short_text fleet_interval_name(nanos length, nanos start);
 /* One sensor's part of an interval, without sketches, as a new string of JSON. */
 char *fleet_entry_text(const struct record *record);
 
-/* Returns what the record points into, or NULL if the text is no entry. */
+/* Returns what the record points into, or NULL if the text is no entry. group_add checks it. */
 json_t *fleet_entry_parse(const char *text, struct record *record);
 
 enum fleet_state {

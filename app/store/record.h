@@ -31,4 +31,11 @@ struct record *record_of_row(const struct row *row, const char *sensor, const ch
 /* The size of that allocation. */
 size_t record_size(const struct record *record);
 
+/* A record's numbers as both stores keep them: in this order, and under these names. */
+#define RECORD_NUMBERS 13
+extern const char *const record_number_names[RECORD_NUMBERS];
+
+void record_get_numbers(const struct record *record, int64_t numbers[RECORD_NUMBERS]);
+void record_set_numbers(struct record *record, const int64_t numbers[RECORD_NUMBERS]);
+
 #endif

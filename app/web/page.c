@@ -52,11 +52,13 @@ static void write_header(FILE *out, const struct run_info *info)
 static void write_data(FILE *out, const struct run_info *info, const struct timeline *timeline,
                        const struct row *total)
 {
-    json_t *data = must(json_pack(
-        "{sI sb sb so so}", "interval", (json_int_t)(info->interval / MILLISECOND), "has_drops",
-        info->command != RUN_REPLAY, "is_undirected", info->method->rules.kind == FLOW_CONVERSATION,
-        "points", timeline_fields(timeline), "total",
-        total ? row_fields(info, total) : json_null()));
+    json_t *data = must(json_object());
+    put_field(data, "interval", json_integer(info->interval / MILLISECOND));
+    put_field(data, "has_drops", json_boolean(info->command != RUN_REPLAY));
+    put_field(data, "is_undirected", json_boolean(info->method->rules.kind == FLOW_CONVERSATION));
+    put_field(data, "points", timeline_fields(timeline));
+    put_field(data, "total", total ? row_fields(info, total) : json_null());
+
     fputs("<script id=data type=application/json>", out);
     json_dumpf(data, out, JSON_COMPACT | JSON_REAL_PRECISION(6));
     fputs("</script>\n", out);

@@ -84,19 +84,21 @@ void timeline_add_forgetting(struct timeline *timeline, const struct row *interv
 
 static json_t *point_fields(const struct point *point)
 {
-    json_t *fields = must(
-        json_pack("{sI sI sI sI sf sf so sb sI}", "start", (json_int_t)(point->start / MILLISECOND),
-                  "end", (json_int_t)howmany(point->end, MILLISECOND), "peak",
-                  (json_int_t)(point->peak / MILLISECOND), "intervals",
-                  (json_int_t)point->intervals, "packet_rate", point->packet_rate, "drop_rate",
-                  point->drop_rate, "dropped", drops_field(point->drops), "links_down",
-                  point->link_was_down, "sensors", (json_int_t)point->fewest_sensors));
-
+    json_t *fields = must(json_object());
+    put_field(fields, "start", json_integer(point->start / MILLISECOND));
+    put_field(fields, "end", json_integer(howmany(point->end, MILLISECOND)));
+    put_field(fields, "peak", json_integer(point->peak / MILLISECOND));
+    put_field(fields, "intervals", json_integer((json_int_t)point->intervals));
+    put_field(fields, "packet_rate", json_real(point->packet_rate));
+    put_field(fields, "drop_rate", json_real(point->drop_rate));
+    put_field(fields, "dropped", drops_field(point->drops));
+    put_field(fields, "links_down", json_boolean(point->link_was_down));
+    put_field(fields, "sensors", json_integer((json_int_t)point->fewest_sensors));
     for (enum measure m = 0; m < MEASURES; m++)
         put_count_fields(fields, "", measure_names[m], point->counts[m]);
     for (enum side side = 0; side < SIDES; side++) {
         struct host_list list = {(struct host *)point->hosts[side], point->host_counts[side]};
-        json_object_set_new(fields, side_names[side], host_list_fields(&list, false));
+        put_field(fields, side_names[side], host_list_fields(&list, false));
     }
     return fields;
 }

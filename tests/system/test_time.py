@@ -43,7 +43,7 @@ def test_threads_and_paths_change_nothing(options):
     packets = traffic(1, 120_000, 40)
     packets[70_000:70_050] = packets[:50]
     write("a", pcap(packets))
-    outputs = {replay("a", "--threads", threads, *options).out for threads in (1, 2, 3, 8)}
+    outputs = {replay("a", "--threads", threads, *options).out for threads in (1, 2, 3, 64)}
     outputs.add(replay("a", *options, env=os.environ | {"HLLMON_PORTABLE": "1"}).out)
     outputs.add(replay("-", *options, input=pcap(packets)).out)
     assert len(outputs) == 1
