@@ -206,7 +206,7 @@ enum status replay_run(const struct replay_settings *settings, const struct meth
 
     struct replay replay = {
         .settings = settings,
-        .thread_count = MIN(settings->threads, THREADS_MAX),
+        .thread_count = MAX(MIN(settings->threads, THREADS_MAX), 1),
         .reporter = reporter,
         .feed = feed_new(&inputs, settings->interval),
         .calendar = calendar_new(method),

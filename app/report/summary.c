@@ -45,7 +45,8 @@ static void print_packets(const struct row *total)
         {"more dropped", total->drops.count},
     };
 
-    printf("%s packets", count_text(traffic_packets(&total->traffic)).text);
+    uint64_t packets = traffic_packets(&total->traffic);
+    printf("%s packet%s", count_text(packets).text, packets == 1 ? "" : "s");
     const char *separator = ": ";
     for (size_t i = 0; i < LENGTH(kinds); i++) {
         if (kinds[i].count) {
@@ -84,7 +85,9 @@ static void print_legend(const struct run_info *info, const struct row *total)
         puts("? means that the driver cannot tell how many packets it dropped.");
     if (total->is_partial)
         puts("The run was interrupted, so these results are partial.");
-    for (size_t i = 0; i < total->core_count; i++)
+    if (total->core_count == 1)
+        printf("The polling core was busy %.0f%% of the time.\n", 100 * total->cores[0].busy);
+    for (size_t i = 0; total->core_count > 1 && i < total->core_count; i++)
         printf("Polling core %s was busy %.0f%% of the time.\n", total->cores[i].name,
                100 * total->cores[i].busy);
 }
