@@ -118,8 +118,7 @@ static bool add_records(struct writer *writer, struct record *const *records, si
     return true;
 }
 
-/* It counts back from the newest interval if that is earlier than now, lest a wrong clock empty it.
- */
+/* From the earlier of now and the newest interval, so that a stray row ahead cannot empty it. */
 static void drop_old_days(struct writer *writer)
 {
     static const char *const deletions[] = {
