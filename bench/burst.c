@@ -1,5 +1,4 @@
-/* Prints the nanoseconds a packet that counting takes, over a ring of mbufs and without a driver.
- */
+/* Prints what counting takes, in nanoseconds a packet, over mbufs and without a driver. */
 #include <stdio.h>
 
 #include <rte_eal.h>

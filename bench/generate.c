@@ -1,5 +1,4 @@
-/* Writes a benchmark capture that holds every flow equally often, in random order.
- */
+/* Writes a benchmark capture that holds every flow equally often, in random order. */
 #include <stdbool.h>
 #include <stdio.h>
 

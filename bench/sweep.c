@@ -52,8 +52,10 @@ static void hash_up_to(struct trial *trial, uint64_t size)
     }
 }
 
-/* With a Poisson number of items a register, their highest rank is at most k with the chance
- * exp(-mean / 2^k). Each register is offered one hash of a rank drawn from that. */
+/*
+ * With a Poisson number of items a register, their highest rank is at most k with the chance
+ * exp(-mean / 2^k). Each register is offered one hash of a rank drawn from that.
+ */
 static void simulate_up_to(struct trial *trial, uint64_t size)
 {
     unsigned precision = trial->sweep->precision;

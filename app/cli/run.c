@@ -100,8 +100,7 @@ static bool add_redis(struct run *run, struct backlog *backlog, struct error *er
     return add_output(run, outbox_open(writer, &run->info, backlog));
 }
 
-/* The console comes last: it can block, and a row that is printed should be on its way to a store.
- */
+/* The console comes last: it can block, and a printed row should be on its way to a store. */
 static enum status open_outputs(struct run *run)
 {
     const struct settings *settings = run->settings;

@@ -1,5 +1,4 @@
-/* Distinct counts over the trailing intervals, at a cost per interval that is amortised constant.
- */
+/* Distinct counts over the trailing intervals, at a constant amortised cost for each. */
 #ifndef COUNT_WINDOW_H
 #define COUNT_WINDOW_H
 

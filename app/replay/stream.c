@@ -130,8 +130,7 @@ static void advance(struct span *span, size_t size)
     span->size -= size;
 }
 
-/* Each of these two makes what progress it can, and returns false if it has to wait or has ended.
- */
+/* These two make what progress they can, and return false at a wait or at the end. */
 static bool copy_some(struct stream *stream, struct span *out, nanos deadline)
 {
     size_t got = MIN(stream->input.size, out->size);

@@ -1,5 +1,4 @@
-/* Printing aligned text on standard output. It counts characters, since ± and ≥ take several bytes.
- */
+/* Aligned text on standard output. It counts characters, since ± and ≥ take several bytes. */
 #ifndef REPORT_LINE_H
 #define REPORT_LINE_H
 

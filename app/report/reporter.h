@@ -13,8 +13,7 @@ struct reporter *reporter_new(const struct run_info *info);
 /* It takes over the output. Each row goes to the outputs in the order in which they were added. */
 void reporter_add_output(struct reporter *reporter, struct output *output);
 
-/* Completes and writes a row whose source has set its part. Returns false if the run should stop.
- */
+/* Completes and writes a row whose source has set its part. Returns whether to go on. */
 bool reporter_interval(struct reporter *reporter, struct row *row, const struct tally *tally);
 
 /* For traffic that is in no row. */

@@ -50,8 +50,7 @@ int64_t database_number(struct database *database, sqlite3_stmt *statement, int6
 
 void database_run(struct database *database, const char *sql);
 
-/* Commits, or rolls back after an error. Returns which, and forgets all of the error but its text.
- */
+/* Commits and returns true, or rolls back after an error, of which only the text remains. */
 bool database_end(struct database *database);
 
 /* The current row of a SELECT of RECORD_COLUMNS, until the next step. */

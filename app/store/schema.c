@@ -36,8 +36,7 @@ static const char tables[] =
 
 static bool write_schema(const char *draft, const char *path, struct error *error)
 {
-    /* The write-ahead log lets queries run beside a writer. It comes last, so that all before it
-     * is in the file itself. */
+    /* The log lets queries run beside a writer. It comes last, so the rest is in the file. */
     char *script = text_of("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT;"
                            "PRAGMA journal_mode = WAL;",
                            APPLICATION_ID, SCHEMA_VERSION, tables);

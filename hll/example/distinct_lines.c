@@ -1,5 +1,4 @@
-/* Counts the distinct lines of standard input: cc distinct_lines.c $(pkg-config --cflags --libs
- * hll) */
+/* Counts the distinct lines of standard input. */
 #include <hll.h>
 #include <inttypes.h>
 #include <stdio.h>

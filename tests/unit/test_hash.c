@@ -7,8 +7,7 @@
 static const struct secret key = {{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}};
 static struct flow_burst burst;
 
-/* Stored sketches hold these hashes. The values are `openssl enc -aes-128-cbc` of the definition.
- */
+/* Stored sketches hold these hashes. The values are from `openssl enc -aes-128-cbc`. */
 static void the_definition_is_pinned(void)
 {
     static const struct {

@@ -80,8 +80,7 @@ struct port *dpdk_port_open(const struct dpdk_device *device, const struct port_
         .remedy =
             "spread it over more --cores and --queues, on CPUs of their own, with --busy-poll",
         .queues = self->ethdev.queues,
-        /* A driver for a kernel interface has a ring of its own, of a size that it does not tell.
-         */
+        /* A driver for a kernel interface has a ring of its own, of an untold size. */
         .backlog = device->interface ? UINT16_MAX : self->ethdev.descriptors,
         .numa_node = device->is_pci ? rte_eth_dev_socket_id(self->ethdev.id) : -1,
         .wait_file = -1,
