@@ -14,8 +14,17 @@ def test_agreement_with_redis(redis):
     assert (done.returncode, done.stdout) == (0, "0 differences up to 1000000 elements\n")
 
 
+@pytest.fixture
+def own_install_log():
+    """The log of a real installation is what uninstalls it, and may belong to root."""
+    log = BUILD / "meson-logs/install-log.txt"
+    kept = log.rename(log.with_suffix(".kept")) if log.exists() else None
+    yield
+    kept.rename(log) if kept else log.unlink(missing_ok=True)
+
+
 @pytest.mark.unsanitized
-def test_the_example_builds_against_the_installed_library(tmp_path):
+def test_the_example_builds_against_the_installed_library(tmp_path, own_install_log):
     subprocess.run(["meson", "install", "-C", BUILD, "--no-rebuild", "--quiet", "--destdir",
                     tmp_path], check=True)
     package = next(Path.cwd().rglob("hll.pc"))
