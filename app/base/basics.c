@@ -55,6 +55,14 @@ bool strings_contain(const struct strings *list, const char *text)
     return false;
 }
 
+bool strings_add_once(struct strings *list, const char *text)
+{
+    bool is_new = !strings_contain(list, text);
+    if (is_new)
+        strings_add(list, text);
+    return is_new;
+}
+
 char *strings_join(const struct strings *list)
 {
     char *text;

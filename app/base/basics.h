@@ -48,6 +48,8 @@ struct strings {
 void strings_add(struct strings *list, const char *text);
 void strings_take(struct strings *list, char *text);
 bool strings_contain(const struct strings *list, const char *text);
+/* Adds a copy unless the list has it. Returns whether it was new. */
+bool strings_add_once(struct strings *list, const char *text);
 /* A new string of the items with ", " between them. */
 char *strings_join(const struct strings *list);
 void strings_clear(struct strings *list);

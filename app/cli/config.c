@@ -114,9 +114,7 @@ static bool is_first_of_its_kind(struct reader *reader, unsigned commands,
                                  const struct option *option)
 {
     char *entry = text_of("%u %s", commands, option->name);
-    bool is_first = !strings_contain(&reader->keys_seen, entry);
-    if (is_first)
-        strings_add(&reader->keys_seen, entry);
+    bool is_first = strings_add_once(&reader->keys_seen, entry);
     free(entry);
     return is_first;
 }

@@ -12,7 +12,7 @@ const char *command_name(enum command command)
     return command == REPLAY ? "replay" : command == LIVE ? "live" : "query";
 }
 
-struct settings settings_default(enum command command)
+static struct settings settings_default(enum command command)
 {
     cpu_set_t available = cpus_available();
     return (struct settings){

@@ -48,7 +48,6 @@ struct settings {
 bool settings_read(struct settings *settings, enum command command, char **words,
                    struct error *error);
 
-struct settings settings_default(enum command command);
 void settings_free(struct settings *settings);
 
 const char *command_name(enum command command);

@@ -114,10 +114,10 @@ static bool are_distinct(const struct strings *names)
         char *name = pci_parse_address(port, address)
                          ? text_of("%s", address)
                          : text_of("%.*s", (int)strcspn(port, ","), port);
-        distinct = !strings_contain(&seen, name);
+        distinct = strings_add_once(&seen, name);
         if (!distinct)
             say("the port %s is named twice", name);
-        strings_take(&seen, name);
+        free(name);
     }
     strings_clear(&seen);
     return distinct;

@@ -62,13 +62,20 @@ static void count_into(struct worker *worker, const struct run *run, struct tall
         traffic_cover(&tally->traffic, run->earliest, run->latest);
 }
 
+/* A short run waits for its slot. A long one takes it only if it is free. */
+static bool take_slot(const struct run *run)
+{
+    if (run->count < LONG_RUN)
+        return pthread_mutex_lock(&run->slot->lock) == 0;
+    return pthread_mutex_trylock(&run->slot->lock) == 0;
+}
+
 static void count_run(struct worker *worker, const struct run *run)
 {
     struct slot *slot = run->slot;
 
     if (slot != worker->aside_for) {
-        if ((run->count < LONG_RUN ? pthread_mutex_lock : pthread_mutex_trylock)(&slot->lock) ==
-            0) {
+        if (take_slot(run)) {
             count_into(worker, run, slot->tally);
             pthread_mutex_unlock(&slot->lock);
             return;

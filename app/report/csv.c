@@ -14,9 +14,8 @@ static void add_columns_of(struct csv *csv, const struct row *row)
     json_t *fields = row_fields(csv->info, row), *value;
     const char *name;
     json_object_foreach (fields, name, value)
-        if (!json_is_array(value) && !json_is_object(value) &&
-            !strings_contain(&csv->columns, name))
-            strings_add(&csv->columns, name);
+        if (!json_is_array(value) && !json_is_object(value))
+            strings_add_once(&csv->columns, name);
     json_decref(fields);
 }
 

@@ -3,12 +3,6 @@
 #include <jansson.h>
 #include <stdio.h>
 
-static void add_once(struct strings *list, const char *text)
-{
-    if (!strings_contain(list, text))
-        strings_add(list, text);
-}
-
 /* A total order, so that the lists do not depend on how the records were rolled up. */
 static bool outranks(const struct host *host, const struct host *other)
 {
@@ -99,8 +93,8 @@ bool group_add(struct group *group, const struct record *record, bool sketches)
         drops_add(&group->drops, record->drops);
         group->links_down = MAX(group->links_down, record->links_down);
         group->top_floor = MAX(group->top_floor, record->top_floor);
-        add_once(&group->sensors, record->sensor);
-        add_once(&group->filters, record->filter);
+        strings_add_once(&group->sensors, record->sensor);
+        strings_add_once(&group->filters, record->filter);
         read_hosts(lists, group);
     }
     for (enum measure m = 0; m < MEASURES; m++)
@@ -118,9 +112,9 @@ void group_merge(struct group *into, const struct group *from)
     into->longest_list = MAX(into->longest_list, from->longest_list);
     into->top_floor = MAX(into->top_floor, from->top_floor);
     for (size_t i = 0; i < from->sensors.count; i++)
-        add_once(&into->sensors, from->sensors.items[i]);
+        strings_add_once(&into->sensors, from->sensors.items[i]);
     for (size_t i = 0; i < from->filters.count; i++)
-        add_once(&into->filters, from->filters.items[i]);
+        strings_add_once(&into->filters, from->filters.items[i]);
     for (enum side side = 0; side < SIDES; side++)
         for (size_t i = 0; i < from->host_counts[side]; i++)
             add_host(into, side, &from->hosts[side][i]);

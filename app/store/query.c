@@ -68,10 +68,10 @@ static enum status open_archives(struct query *query)
     for (size_t i = 0; i < histories->count && status == STATUS_OK; i++) {
         struct error error;
         char *place = place_of(histories->items[i]);
-        if (!strings_contain(&places, place) &&
+        if (strings_add_once(&places, place) &&
             (status = open_archive(query, histories->items[i], &error)))
             say("%s", error.text);
-        strings_take(&places, place);
+        free(place);
         if (status == STATUS_PARTIAL) {
             query->is_incomplete = true;
             status = STATUS_OK;

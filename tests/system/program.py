@@ -7,6 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
+import urllib.request
 from datetime import datetime
 from pathlib import Path
 
@@ -18,6 +19,7 @@ HLLMON = BUILD / "hllmon"
 SAMPLE = ROOT / "pcaps/sample.pcap"
 COUNTS = [measure + end for measure in ("flows", "sources", "destinations")
           for end in ("", "_low", "_high")]
+opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # never through a proxy
 
 
 def require(program):

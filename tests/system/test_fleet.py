@@ -3,14 +3,13 @@
 import os
 import re
 import signal
-import urllib.request
 from pathlib import Path
 
 import pytest
 from captures import T0, flows
 from frames import SECOND, pcap
 from network import frames
-from program import SAMPLE, pick, query, refusal, replay, run, seconds, wait_for, write
+from program import SAMPLE, opener, pick, query, refusal, replay, run, seconds, wait_for, write
 
 FIRST = "{hllmon}:10:1700000040"
 PASSWORD = "p@ss/w:rd 9"
@@ -137,7 +136,6 @@ def test_a_replay_that_cannot_deliver_prints_and_fails(key, tmp_path):
 
 def metric(running, name):
     address = re.search(r"http://\S+", running.so_far.err)[0]
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     text = opener.open(address + "metrics").read().decode()
     return float(re.search(f'(?m)^{name}{{store="redis"}} (.*)', text)[1])
 

@@ -13,10 +13,9 @@ import pytest
 from captures import T0, flows, frame
 from frames import SECOND, pcap
 from network import frames
-from program import SAMPLE, refusal, require, run, seconds, wait_for, write
+from program import SAMPLE, opener, refusal, require, run, seconds, wait_for, write
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'\\&amp;"
-opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @pytest.fixture(scope="module")
