@@ -112,7 +112,8 @@ static bool kernel_is_up(struct port *port)
     struct netdev netdev = netdev_read(port->name);
     bool may_reopen = close_previous_rings(self);
 
-    if (netdev.index == self->index)
+    /* An interface that returns from another network namespace has its old index. */
+    if (netdev.index == self->index && packet_ring_is_bound(self->queues[0].newest))
         return netdev.has_link;
     if (netdev.is_up && may_reopen)
         open_rings(self, &netdev); /* after a failure, the next call tries again */

@@ -7,7 +7,7 @@
 #include "base/basics.h"
 
 struct netdev {
-    int index; /* 0 if there is no such interface; a new one of the same name has another */
+    int index;               /* 0 if there is no such interface */
     unsigned short hardware; /* ARPHRD_ETHER and the like */
     int mtu;
     bool is_up;

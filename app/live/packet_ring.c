@@ -230,6 +230,14 @@ int packet_ring_socket(const struct packet_ring *ring)
     return ring->socket;
 }
 
+bool packet_ring_is_bound(const struct packet_ring *ring)
+{
+    struct sockaddr_ll address = {0};
+    socklen_t size = sizeof address;
+    return getsockname(ring->socket, (struct sockaddr *)&address, &size) == 0 &&
+           address.sll_ifindex > 0;
+}
+
 void packet_ring_mute(struct packet_ring *ring)
 {
     set_filter(ring, 0, 0);

@@ -33,6 +33,9 @@ size_t packet_ring_backlog(const struct packet_ring *ring);
 /* The rest is for any thread. The socket is readable while a retired block waits. */
 int packet_ring_socket(const struct packet_ring *ring);
 
+/* False for good once its interface was deleted, or moved to another network namespace. */
+bool packet_ring_is_bound(const struct packet_ring *ring);
+
 /* Lets no more frames in. */
 void packet_ring_mute(struct packet_ring *ring);
 

@@ -35,8 +35,9 @@ class Veth:
         self.name, self.peer = name, name + "peer"
         self.create()
 
-    def create(self):
-        ip_link("add", self.name, "mtu", "9000", "type", "veth", "peer", self.peer, "mtu", "9000")
+    def create(self, *options):
+        ip_link("add", self.name, *options, "mtu", "9000", "type", "veth",
+                "peer", self.peer, "mtu", "9000")
         ip_link("set", self.name, "up")
         ip_link("set", self.peer, "up")
 

@@ -5,6 +5,7 @@ import contextlib
 import fcntl
 import os
 import re
+import socket
 import struct
 import time
 import urllib.request
@@ -67,6 +68,18 @@ def test_queues_follow_an_interface_that_is_made_anew(veth, live):
     veth.send(frames(0, 20))
     assert running.stop().total["packets"] == 60
     assert "promiscuity 0" in ip_link("show", "tap0")
+
+
+def test_an_interface_that_comes_back_with_its_old_index_is_counted(veth, live):
+    """One that returns from another network namespace does that."""
+    running = live("tap0")
+    index = socket.if_nametoindex("tap0")
+    ip_link("delete", "tap0")
+    wait_for(lambda: "the link is down" in running.so_far.err)
+    veth.create("index", str(index))
+    wait_for(lambda: "counting resumes" in running.so_far.err)
+    veth.send(frames(0, 20))
+    assert running.stop().total["packets"] == 20
 
 
 def test_an_interface_that_is_down_takes_no_cpu(veth, live):
