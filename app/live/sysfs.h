@@ -5,7 +5,7 @@
 #include "base/basics.h"
 
 struct sysfs_text {
-    char text[256];
+    char text[4096]; /* a node's list of CPUs can name each one by itself */
 };
 
 /* A file's first line, or "". */

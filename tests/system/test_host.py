@@ -111,8 +111,9 @@ def test_a_core_outside_the_inherited_affinity_is_preferred_on_its_node(veth):
     if len(cpus := sorted(os.sched_getaffinity(0))) < 2:
         pytest.skip("it takes two CPUs")
     inherited, isolated = cpus[:2]
-    # A veth is on no node, which is -1.
-    write("sys/devices/system/node/node-1/cpulist", b"%d\n" % isolated)
+    # A veth is on no node, which is -1. A server whose nodes take turns has such a long list.
+    others = "".join(f"{cpu}," for cpu in range(700, 1000, 2))
+    write("sys/devices/system/node/node-1/cpulist", f"{others}{isolated}\n".encode())
     said = with_sysfs("sys/devices/system/node", "live", "tap0", "--queues", 1, "--duration",
                       "100ms", "--cores", f"{inherited},{isolated}",
                       before=["taskset", "-c", str(inherited)])
