@@ -1,9 +1,11 @@
 /* hllmon: distinct flows per interval, from ports, captures and history. */
 #include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "cli/arguments.h"
 #include "cli/options.h"
@@ -139,8 +141,22 @@ static void allow_many_files(void)
     }
 }
 
+/*
+ * The next file or packet socket would get a closed stream's number, and with it the rows or the
+ * messages. /dev/null is opened the wrong way round, so that using the stream still fails.
+ */
+static void reserve_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
 int main(int argc, char **argv)
 {
+    reserve_closed_streams();
+    /* If our parent ignored it, our children would leave no status to wait for. */
+    signal(SIGCHLD, SIG_DFL);
     /* A closed pipe or a file at its size limit is for the writer to handle. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

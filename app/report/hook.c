@@ -1,7 +1,6 @@
 #include "report/hook.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <sys/queue.h>
 #include <sys/wait.h>
 
@@ -302,7 +301,6 @@ struct output *hook_open(const char *path, const struct run_info *info,
     };
     TAILQ_INIT(&hook->tasks);
     *counts = &hook->counts;
-    signal(SIGCHLD, SIG_DFL); /* if our parent ignored it, there would be no status to wait for */
     hook->thread = start_background_thread(run_calls, hook);
     return &hook->output;
 }

@@ -225,3 +225,8 @@ def test_clients_that_never_read_keep_no_scrape_out(serve):
     assert server.get("/metrics").status == 200
     assert len(os.listdir(f"/proc/{server.monitor.process.pid}/fd")) < len(clients)
     server.monitor.stop()
+
+
+def test_a_query_is_answered_even_if_the_parent_ignored_sigchld(serve):
+    server = serve(preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert json.loads(server.get("/query?sensor=earlier").text)["packets"] == 24_040

@@ -11,8 +11,8 @@ import pytest
 from captures import flows
 from frames import ethernet, pcap
 from network import Veth, frames, ip_link, packet
-from program import (BUILD, COUNTS, SAMPLE, Result, pick, refusal, replay, run, seconds, wait_for,
-                     write)
+from program import (BUILD, COUNTS, SAMPLE, Result, command, pick, refusal, replay, run, seconds,
+                     wait_for, write)
 
 TWO_CORES = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
 BOTH_WAYS_IN = ["tap0", "net_pcap0,rx_iface_in=tap0"]
@@ -129,6 +129,16 @@ def test_a_closed_pipe_ends_the_run(live):
     running = live("net_ring0", stdout=subprocess.PIPE)
     running.process.stdout.close()
     assert running.finish().err.count("\n") == 2
+
+
+def test_no_port_or_file_takes_the_place_of_a_closed_stream():
+    arguments = command("live", "net_ring0", "--interval=10ms", "--duration=1m")
+    with subprocess.Popen(["sh", "-c", 'exec "$@" <&- 2>&-', "-", *arguments],
+                          stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        targets = [os.readlink(f"/proc/{process.pid}/fd/{stream}") for stream in (0, 2)]
+        process.terminate()
+    assert targets == ["/dev/null"] * 2
 
 
 def test_duration_and_empty_rows():
