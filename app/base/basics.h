@@ -38,6 +38,11 @@ __attribute__((returns_nonnull)) void *grow(void *array, size_t count, size_t el
 /* sprintf into a new string. */
 __attribute__((returns_nonnull)) PRINTF_LIKE(1) char *text_of(const char *format, ...);
 
+static inline bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 /* Whether both exist and are one file. It opens neither. */
 bool is_same_file(const char *path, const char *other_path);
 

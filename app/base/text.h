@@ -8,6 +8,10 @@
 #include "base/message.h"
 #include "base/nanos.h"
 
+/* In UTF-8. Editors and web pages leave them in text, where they cannot be seen. */
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 /* Returned by value, so that `time_text(t).text` can stand among printf's arguments. */
 struct short_text {
     char text[64];

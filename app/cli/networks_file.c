@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/text.h"
+
 #define FILE_MAX_BYTES (64 * MIB)
 #define CELL_MAX_BYTES 255
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
 #define SEPARATORS " \t,;"
 
 struct network_entry {
@@ -29,11 +29,6 @@ struct networks_parser {
 struct cell {
     char text[CELL_MAX_BYTES + 1];
 };
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 /* The end of the text counts as one of them. */
 static bool is_among(char c, const char *characters)
@@ -337,12 +332,7 @@ static bool load(const char *path, char *text, struct error *error)
 bool networks_read(const char *path, struct networks *networks, struct error *error)
 {
     char *text = must(calloc(FILE_MAX_BYTES + 1, 1)); /* only the pages that are filled count */
-    struct networks fresh = {0};
-    bool is_valid = load(path, text, error) && parse(path, text, &fresh, error);
+    bool is_valid = load(path, text, error) && parse(path, text, networks, error);
     free(text);
-
-    networks_release(is_valid ? networks : &fresh);
-    if (is_valid)
-        *networks = fresh;
     return is_valid;
 }

@@ -8,8 +8,8 @@
 #include "analysis/networks.h"
 
 /*
- * Replaces `networks`, which is zeroed or an earlier list, by the file's: sorted, and each prefix
- * once. On failure it is left as it was, and the error names the file, the line and the cause.
+ * Fills `networks`, which starts zeroed, with the file's: sorted, and each prefix once. Release it
+ * whether or not this succeeds. An error names the file, the line and the cause.
  */
 bool networks_read(const char *path, struct networks *networks, struct error *error);
 

@@ -1,5 +1,7 @@
 #include "live/ports.h"
 
+#include <net/if.h>
+
 #include "live/dpdk/log.h"
 #include "live/kernel_port.h"
 #include "live/netdev.h"
@@ -47,10 +49,18 @@ static bool check_pci(const char *address, bool force, struct error *error)
     return may_open;
 }
 
-/* A PORT without its arguments, and with a PCI address in full, as a new string. */
+/* Without a ':', because the kernel would take eth0:typo for eth0. */
+static bool is_kernel_interface(const char *port)
+{
+    return !strchr(port, ':') && netdev_read(port).index;
+}
+
+/* An interface's main name, a PCI address in full, or a device's name without its arguments. */
 static char *canonical_name(const char *port)
 {
-    char address[32];
+    char interface[IF_NAMESIZE], address[32];
+    if (is_kernel_interface(port) && if_indextoname(if_nametoindex(port), interface))
+        return text_of("%s", interface);
     return pci_parse_address(port, address) ? text_of("%s", address)
                                             : text_of("%.*s", (int)strcspn(port, ","), port);
 }
@@ -69,17 +79,11 @@ static bool check_distinct(const struct strings *names, struct error *error)
     return distinct;
 }
 
-/* Without a ':', because the kernel would take eth0:typo for eth0. */
-static bool is_kernel_interface(const char *port)
-{
-    return !strchr(port, ':') && netdev_read(port).index;
-}
-
 static bool add_dpdk_device(struct ports *ports, const char *port, bool force, struct error *error)
 {
     char address[32];
     bool is_pci = pci_parse_address(port, address);
-    if (!is_pci && strncmp(port, "net_", 4) != 0 && strncmp(port, "virtio_user", 11) != 0)
+    if (!is_pci && !starts_with(port, "net_") && !starts_with(port, "virtio_user"))
         return fail(error,
                     "%s: no such interface, PCI address or virtual device; 'hllmon ports' "
                     "lists what there is",

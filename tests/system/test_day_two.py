@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from frames import ethernet, ip, udp
-from network import LOOPBACK, frames, packet
+from network import LOOPBACK, frames, ip_link, packet
 from program import SAMPLE, query, refusal, replay, run, wait_for, write
 
 
@@ -85,10 +85,12 @@ def test_a_query_finds_the_history_of_a_config(key, redis):
     assert query("--config", "a.ini", "h.db").total["packets"] == packets
 
 
-@pytest.mark.parametrize("is_own, flows", [(True, 50), (False, 1)])
-def test_live_opens_only_a_tunnel_to_the_interfaces_own_address(veth, live, is_own, flows):
+@pytest.mark.parametrize("name, is_own, flows",
+                         [("tap0", True, 50), ("tap0", False, 1), ("mirror0", True, 50)])
+def test_live_opens_only_a_tunnel_to_the_interfaces_own_address(veth, live, name, is_own, flows):
     subprocess.run(["ip", "address", "add", "10.0.0.1/32", "dev", "tap0"], check=True)
-    running = live("tap0")
+    ip_link("property", "add", "dev", "tap0", "altname", "mirror0")
+    running = live(name)
     target = "10.0.0.1" if is_own else LOOPBACK
     for header, protocol in (udp(9, 4789, bytes(8))[:16], 17), (bytes.fromhex("000088be"), 47):
         veth.send([ethernet(ip(LOOPBACK + 999, target, header + ethernet(packet(flow)), protocol))

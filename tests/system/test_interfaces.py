@@ -85,6 +85,11 @@ def test_an_interface_that_is_down_gets_its_command(veth):
     assert "ip link set tap0 up" in refusal(1, "live", "tap0")
 
 
+def test_an_interface_is_not_counted_twice_under_two_names(veth):
+    ip_link("property", "add", "dev", "tap0", "altname", "mirror0")
+    assert "tap0 is named twice" in refusal(2, "live", "tap0", "mirror0", "--duration=10ms")
+
+
 def test_missing_permission_is_named(veth):
     done = subprocess.run(["setpriv", "--bounding-set=-net_raw", *command("live", "tap0")],
                           capture_output=True, text=True)

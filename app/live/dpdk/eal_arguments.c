@@ -9,7 +9,7 @@ static bool mentions(const struct strings *arguments, const char *const *prefixe
 {
     for (; *prefixes; prefixes++)
         for (size_t i = 0; i < arguments->count; i++)
-            if (strncmp(arguments->items[i], *prefixes, strlen(*prefixes)) == 0)
+            if (starts_with(arguments->items[i], *prefixes))
                 return true;
     return false;
 }

@@ -5,11 +5,6 @@
 #include "live/dpdk/dpdk.h"
 #include "live/netdev.h"
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* DPDK hands over every frame as Ethernet, whatever it was. */
 static bool inspect_file(struct dpdk_device *device, const char *path, struct error *error)
 {
