@@ -41,7 +41,7 @@ static bool take_flag(char ***words, enum command command, struct assignments *a
         value++;
     else if (!option->value_name)
         value = "true";
-    else if (**words && strncmp(**words, "--", 2) != 0)
+    else if (**words && !starts_with(**words, "--"))
         value = *(*words)++;
     else
         return fail(error, "--%s needs a value: %s", option->name, option->help);
@@ -142,6 +142,7 @@ bool arguments_read(struct settings *settings, enum command command, char **word
                     find_history(&assignments, settings, error) &&
                     settings_check(settings, error) && read_networks(settings, error) &&
                     find_on_incident(settings, error);
+    networks_sort(&settings->ignored);
     assignments_clear(&assignments);
     return is_valid;
 }

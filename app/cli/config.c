@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/text.h"
+
 #define LINE_MAX_BYTES (64 * KIB)
 #define LINES_MAX 10000
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct config_parser {
     const char *path;
@@ -18,7 +18,7 @@ struct config_parser {
     char section[50];
     enum command command;
     struct assignments *assignments;
-    struct strings keys_seen; /* as "section key" */
+    struct strings keys_seen; /* as "COMMANDS KEY" */
     struct error *error;
 };
 
@@ -77,6 +77,12 @@ static const struct option *find_option(const char *key, unsigned commands, stru
     return option;
 }
 
+static bool is_blank_or_comment(const char *text)
+{
+    text += strspn(text, " \t");
+    return !*text || *text == ';' || *text == '#';
+}
+
 static const char *find_comment(const char *value)
 {
     for (const char *c = value; *c; c++)
@@ -89,7 +95,7 @@ static const char *find_comment(const char *value)
 static char *bare_value(const struct option *option, const char *value, struct error *error)
 {
     const char *closing = *value && strchr("'\"", *value) ? strchr(value + 1, *value) : NULL;
-    if (closing && strchr(";#", closing[1 + strspn(closing + 1, " \t")]))
+    if (closing && is_blank_or_comment(closing + 1))
         return text_of("%.*s", (int)(closing - value - 1), value + 1);
 
     const char *end = find_comment(value);
@@ -119,7 +125,6 @@ static bool add_setting(struct config_parser *parser, const char *key, const cha
     if (!commands)
         return fail(parser->error, "unknown section [%s]; there are [live], [replay] and [query]",
                     parser->section);
-    /* Text pasted from a web page may have these, and they look like spaces. */
     if (strstr(key, NO_BREAK_SPACE) || (value && *value != '"' && strstr(value, NO_BREAK_SPACE)))
         return fail(parser->error, "there is a no-break space (U+00A0); type a plain one instead");
     const struct option *option = find_option(key, commands, parser->error);
@@ -153,18 +158,19 @@ static char *trim(char *text)
 
 static bool parse_line(struct config_parser *parser, char *line)
 {
-    if (parser->line == 1 && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+    if (parser->line == 1 && starts_with(line, BYTE_ORDER_MARK))
         line += strlen(BYTE_ORDER_MARK);
     line = trim(line);
-    if (!*line || *line == ';' || *line == '#')
+    if (is_blank_or_comment(line))
         return true;
     if (*line != '[') {
         char *key = strsep(&line, "=:");
         return add_setting(parser, trim(key), line ? trim(line) : NULL);
     }
-    if (!strchr(line, ']'))
+    const char *section = strsep(&line, "]") + 1;
+    if (!line || !is_blank_or_comment(line))
         return fail(parser->error, "expected '[section]' or 'key = value'");
-    snprintf(parser->section, sizeof parser->section, "%s", strsep(&line, "]") + 1);
+    snprintf(parser->section, sizeof parser->section, "%s", section);
     return true;
 }
 

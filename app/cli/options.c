@@ -72,7 +72,7 @@ static bool read_text(const char *value, char **text, struct error *error)
 static bool read_path(const char *value, char **path, struct error *error)
 {
     const char *home = getenv("HOME");
-    if (!home || strncmp(value, "~/", 2) != 0)
+    if (!home || !starts_with(value, "~/"))
         return read_text(value, path, error);
     free(*path);
     *path = text_of("%s%s", home, value + 1);
@@ -202,7 +202,6 @@ SETTER(set_ignore)
     if (!prefix_parse(value, &prefix))
         return fail(error, "expected an address or a prefix, such as 192.0.2.0/24");
     networks_add(&settings->ignored, &prefix, NULL);
-    networks_sort(&settings->ignored);
     return true;
 }
 

@@ -40,8 +40,8 @@ struct settings {
 
     bool finds_incidents;
     struct incident_rules incident_rules; /* without its networks */
-    struct networks ignored;
-    char *on_incident; /* once the arguments are read, its path */
+    struct networks ignored;              /* sorted once the arguments are read */
+    char *on_incident;                    /* once the arguments are read, its path */
 
     enum flow_kind flow;
     enum tunnel_mode tunnels;
