@@ -2,16 +2,6 @@
 # What the scripts share: the Debian packages that each job needs, installing them, and building.
 # shellcheck disable=SC2034 # the scripts that source this file use the lists
 
-# Prints the packages of DPDK's drivers, whose names end in its ABI version: librte-net-pcap23.
-# Until libdpdk-dev is installed it prints nothing, and installing that brings the drivers.
-dpdk_packages() {
-    local driver
-    for driver in "$@"; do
-        dpkg-query -W -f '${Depends}' libdpdk-dev 2>/dev/null |
-            grep -owE "librte-$driver-?[0-9][0-9.]*(t64)?" || true
-    done
-}
-
 # Without dpkg-dev, meson would install libraries where Debian does not look.
 # libdpdk-dev depends on every driver of its own version.
 BUILD_PACKAGES=(

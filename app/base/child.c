@@ -80,12 +80,12 @@ char *find_program(const char *name, struct error *error)
     return path;
 }
 
-static bool is_ours_alone(const char *variable)
+static bool is_private(const char *variable)
 {
     static const char *const starts[] = {
         "HLLMON_LISTEN_PASSWORD=", "HLLMON_REDIS_PASSWORD=", "JOURNAL_STREAM=", "NOTIFY_SOCKET="};
     for (size_t i = 0; i < LENGTH(starts); i++)
-        if (strncmp(variable, starts[i], strlen(starts[i])) == 0)
+        if (starts_with(variable, starts[i]))
             return true;
     return false;
 }
@@ -96,7 +96,7 @@ static char **child_environment(void)
     char **variables = NULL;
     size_t count = 0;
     for (char **variable = environ;; variable++) {
-        if (*variable && is_ours_alone(*variable))
+        if (*variable && is_private(*variable))
             continue;
         variables = grow(variables, count, sizeof *variables);
         variables[count++] = *variable;

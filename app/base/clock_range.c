@@ -10,7 +10,10 @@ static nanos latest_reading(nanos time_of_day, nanos limit)
     return limit - ((limit - time_of_day) % DAY + DAY) % DAY;
 }
 
-/* Data that has no such time takes that of its own date, or else the nearer one. */
+/*
+ * The latest reading with this time of day from the first time to the last. If there is none, it is
+ * the one on their date; or, if they have two dates, the one that is nearer to them.
+ */
 static nanos reading_in(nanos time_of_day, nanos first_time, nanos last_time)
 {
     nanos first = zone_reading(first_time), last = zone_reading(last_time);

@@ -1,5 +1,4 @@
-/* A range whose ends were typed as times of day, such as 03:12, and get their dates from the data.
- */
+/* A range whose ends were typed as times of day, such as 03:12. The data gives their dates. */
 #ifndef BASE_CLOCK_RANGE_H
 #define BASE_CLOCK_RANGE_H
 

@@ -17,7 +17,7 @@ static void on_signal(int number)
 {
     static _Atomic nanos first_signal_at;
 
-    /* timeout(1) sends each signal twice, so a quick second one is not impatience. */
+    /* timeout(1) sends each signal twice, so a second one counts only if it comes later. */
     nanos now = steady_clock(), first = 0;
     if (!atomic_compare_exchange_strong(&first_signal_at, &first, now) && now - first > SECOND) {
         signal(number, SIG_DFL);

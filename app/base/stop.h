@@ -1,4 +1,4 @@
-/* Stopping in good order. */
+/* Signals: the requests to stop and to reload, and threads that stay out of their way. */
 #ifndef BASE_STOP_H
 #define BASE_STOP_H
 

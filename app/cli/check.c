@@ -1,7 +1,5 @@
 #include "cli/check.h"
 
-#include <stdio.h>
-
 #include "cli/key.h"
 #include "store/history/history.h"
 #include "store/redis/redis.h"
@@ -22,9 +20,9 @@ enum status run_check(const struct settings *settings)
     struct error error;
     char *key_path;
 
-    enum status status = !key_load(settings, &counting.secret, &key_path, &error)  ? STATUS_USAGE
-                         : !check_stores(settings, identity_of(&counting), &error) ? STATUS_FAILED
-                                                                                   : STATUS_OK;
+    enum status status = STATUS_USAGE;
+    if (key_load(settings, &counting.secret, &key_path, &error))
+        status = check_stores(settings, identity_of(&counting), &error) ? STATUS_OK : STATUS_FAILED;
     if (status == STATUS_OK)
         log_info("the configuration, the key and the stores are in order; no port was opened");
     else

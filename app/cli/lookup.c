@@ -36,7 +36,7 @@ const struct option *option_nearest(const char *name, unsigned commands, bool in
 
     for (const struct option *option = options; option->name; option++) {
         bool is_allowed = in_config ? option->set != NULL : !(option->traits & CONFIG_ONLY);
-        bool is_abbreviated = strlen(name) > 2 && strncmp(name, option->name, strlen(name)) == 0;
+        bool is_abbreviated = strlen(name) > 2 && starts_with(option->name, name);
         size_t edits = is_abbreviated ? 1 : edits_between(name, option->name);
         if (option->commands & commands && is_allowed && edits < fewest) {
             nearest = option;

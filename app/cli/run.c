@@ -36,7 +36,7 @@ struct job {
     struct error error;
 };
 
-static void describe(struct job *job, unsigned traits)
+static void describe_run(struct job *job, unsigned traits)
 {
     const struct settings *settings = job->settings;
 
@@ -155,14 +155,14 @@ static enum status open_outputs(struct job *job)
     struct error *error = &job->error;
 
     job->reporter = reporter_new(info);
-    /* The first is closed last, so a slow program takes none of the stores' time at a stop. */
+    /* Outputs close in reverse, so at a stop a slow program takes none of the stores' time. */
     if (settings->on_incident)
         add_output(job, hook_open(settings->on_incident, info, &job->hook_counts));
-    return (!settings->html || add_output(job, page_file_open(settings->html, info, error))) &&
-                   (!settings->save || add_history(job)) && (!settings->redis || add_redis(job)) &&
-                   (!settings->listen || add_server(job)) && add_console(job)
-               ? STATUS_OK
-               : STATUS_FAILED;
+    bool are_open =
+        (!settings->html || add_output(job, page_file_open(settings->html, info, error))) &&
+        (!settings->save || add_history(job)) && (!settings->redis || add_redis(job)) &&
+        (!settings->listen || add_server(job)) && add_console(job);
+    return are_open ? STATUS_OK : STATUS_FAILED;
 }
 
 /* These may change while a run goes on. */
@@ -176,9 +176,10 @@ static void set_networks_and_rules(struct job *job, const struct settings *setti
 
 static enum status begin_counting(struct job *job, unsigned traits)
 {
-    describe(job, traits);
+    describe_run(job, traits);
     set_networks_and_rules(job, job->settings);
-    if (job->settings->finds_incidents && job->settings->top.count) /* they name addresses */
+    /* An incident names an address, and --top 0 promises that none is shown. */
+    if (job->settings->finds_incidents && job->settings->top.count)
         job->info.incident_rules = &job->incident_rules;
     if (!load_key(job))
         return STATUS_USAGE;
@@ -186,7 +187,8 @@ static enum status begin_counting(struct job *job, unsigned traits)
     return open_outputs(job);
 }
 
-static enum status end(struct job *job, enum status status)
+/* Closes the outputs, prints what went wrong, and returns the final status. */
+static enum status finish(struct job *job, enum status status)
 {
     struct strings errors = {0};
     if (status != STATUS_OK && status != STATUS_PARTIAL && *job->error.text)
@@ -240,7 +242,7 @@ enum status run_replay(const struct settings *settings)
                      : STATUS_USAGE;
     }
     strings_clear(&own_files);
-    return end(&job, status);
+    return finish(&job, status);
 }
 
 static void reread_settings(void *context)
@@ -288,7 +290,7 @@ enum status run_live(const struct settings *settings)
     if (status == STATUS_OK)
         status = live_run(&live, &job.counting, job.reporter, &job.error);
     stop_request(); /* from now on the outputs have a bounded time */
-    status = end(&job, status);
+    status = finish(&job, status);
     settings_free(&job.reread);
     free(addresses);
     log_queue_close();
@@ -315,16 +317,16 @@ enum status run_query(const struct settings *settings)
     enum status status;
     struct query *query = query_open(&asked, &status, &job.error);
     if (!query)
-        return end(&job, status);
+        return finish(&job, status);
 
     char *sensors = strings_join(&settings->sensors, ", ");
-    describe(&job, QUERY_TRAITS);
+    describe_run(&job, QUERY_TRAITS);
     job.info.sensor = sensors;
     query_describe(query, &job.info, &job.counting);
     status = open_outputs(&job);
     if (status == STATUS_OK)
         status = query_run(query, job.reporter);
-    status = end(&job, status);
+    status = finish(&job, status);
     if (job.page_data.size)
         printf("%.*s\n", (int)job.page_data.size, job.page_data.bytes);
     buffer_release(&job.page_data);

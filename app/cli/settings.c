@@ -29,23 +29,23 @@ struct settings settings_default(enum command command)
 
 void settings_free(struct settings *settings)
 {
-    free(settings->vxlan_ports.ports);
-    char *texts[] = {settings->filter_text,    settings->key_file, settings->html,
-                     settings->listen,         settings->save,     settings->redis,
-                     settings->redis_password, settings->network,  settings->listen_password};
+    char *texts[] = {
+        settings->timezone,    settings->network,     settings->networks_file,
+        settings->on_incident, settings->filter_text, settings->key_file,
+        settings->html,        settings->listen,      settings->listen_password,
+        settings->save,        settings->redis,       settings->redis_password,
+    };
     for (size_t i = 0; i < LENGTH(texts); i++)
         free(texts[i]);
     strings_clear(&settings->operands);
     strings_clear(&settings->eal_arguments);
     strings_clear(&settings->sensors);
-    networks_release(&settings->ignored);
-    free(settings->on_incident);
-    free(settings->timezone);
-    filter_free(settings->filter);
     if (settings->networks)
         networks_release(settings->networks);
     free(settings->networks);
-    free(settings->networks_file);
+    networks_release(&settings->ignored);
+    free(settings->vxlan_ports.ports);
+    filter_free(settings->filter);
 }
 
 static bool check_window(const struct settings *settings, struct error *error)

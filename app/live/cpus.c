@@ -24,8 +24,11 @@ bool cpus_parse(const char *list, cpu_set_t *cpus)
         if (!take_cpu(&list, &first))
             return false;
         last = first;
-        if (*list == '-' && (list++, !take_cpu(&list, &last) || last < first))
-            return false;
+        if (*list == '-') {
+            list++;
+            if (!take_cpu(&list, &last) || last < first)
+                return false;
+        }
         while (first <= last)
             CPU_SET(first++, cpus);
     } while (*list++ == ',');
