@@ -4,8 +4,11 @@
 const LOSSES = new Set(["drops", "input", "store", "undecoded", "snap-length", "no-samples", "interrupted"]);
 
 const isLoss = (notice) => LOSSES.has(notice.code);
-const isLowerBound = (row) => row.dropped > 0 || row.notices.some(isLoss);
 const overlaps = (a, b) => a.start < b.end && b.start < a.end;
+
+// Intervals without samples are missing only from the figures that come from samples.
+const isLowerBound = (row, isFromSamples) =>
+  row.dropped > 0 || row.notices.some((notice) => isLoss(notice) && (isFromSamples || notice.code !== "no-samples"));
 
 // A step lasts from `start` to `end`. Its figures are those of the one interval that begins at `time`.
 function unpackSteps({ steps, addresses }) {

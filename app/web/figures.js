@@ -36,15 +36,15 @@ function facts({ run, steps, row, interval, view, isLoading, isEmptyStore }) {
     withoutBlanks(named).map(([name, value]) => html("li", {}, `${name} `, html("b", {}, value)))];
 }
 
-function tiles({ run, row, scope }) {
-  const isLower = isLowerBound(row);
+function tiles({ run, row, scope, isNarrowed }) {
+  const isLower = isLowerBound(row, isNarrowed);
   const tile = (title, value, note) =>
     html("section", {}, html("h3", {}, title), html("strong", {}, value), small(note));
   const certainty = (field) => {
     const [low, high] = [row[field + "_low"], row[field + "_high"]];
     if (row[field] === null) return "the samples cannot tell";
     if (isLower) return joined(["a lower bound", rangeText(row, field)], ", ");
-    if (low !== high) return high === null ? "or more" : `${number(low)} to ${number(high)}`;
+    if (low !== high) return `${number(low)} to ${number(high)}`;
     return row.dropped === null ? "if none was dropped" : "exact";
   };
   return [
@@ -65,7 +65,7 @@ function sidesOf({ run, view }) {
 }
 
 function hostTable(side, title, note, hosts, fields, { run, row }) {
-  const isLower = isLowerBound(row);
+  const isLower = isLowerBound(row, true);
   const by = fields.includes(run.by) ? run.by : fields[0];
   const most = Math.max(1, ...hosts.map((host) => host[by]));
   const about = (host) =>
@@ -102,14 +102,15 @@ function hostLists(scene) {
 }
 
 function stepDetails(step, scene, hasLinks) {
-  const { run } = scene;
+  const { run, isNarrowed } = scene;
   const notices = scene.spans.filter((span) => span.start <= step.time && step.time < span.end);
-  const isLower = isLowerBound({ ...step, notices });
+  const isLower = isLowerBound({ ...step, notices }, isNarrowed);
+  const isHostLower = isLowerBound({ ...step, notices }, true);
   const line = (label, ...value) => html("tr", {}, cell(label), numberCell(value));
   const leader = ([side]) => {
     const host = step[`top_${side}`];
     return host && line([small(`top ${run.is_undirected ? "host" : side} `), address(host.address),
-      hasLinks && peersLink(host.address, run)], count(host, "flows", isLower), small(" flows"));
+      hasLinks && peersLink(host.address, run)], count(host, "flows", isHostLower), small(" flows"));
   };
   return [
     html("h2", {}, timeText(step.time), " ", small(`for ${durationText(step.counted)}`,
@@ -122,7 +123,7 @@ function stepDetails(step, scene, hasLinks) {
       line(key("bit_rate"), valueText(step.bit_rate, isLower, bitRateText)),
       run.has_drops && line("Dropped", valueText(step.dropped)),
       sidesOf(scene).map(leader)),
-    (scene.view.host || "packets_low" in (scene.row ?? {})) && small("Packets and bytes are from samples."),
+    isNarrowed && small("Packets and bytes are from samples."),
     notices.map(({ text }) => html("p", { class: "warning" }, capitalized(text))),
   ];
 }

@@ -36,7 +36,7 @@ function alarms(view, range) {
 function currentScene() {
   const { run } = data;
   const view = currentView();
-  const range = rangeOf(view, data.now ?? data.steps.at(-1)?.end);
+  const range = rangeOf(view, data.now ?? data.steps.at(-1)?.end ?? Date.now());
   const curve = past && !past.usesRecent ? past.curve : data;
   const inRange = (list = []) => (curve === data ? list.filter((each) => overlaps(each, range)) : list);
   const row = past ? past.total?.row : data.row;
@@ -45,6 +45,7 @@ function currentScene() {
 
   return {
     run, row, isRowWider,
+    isNarrowed: Boolean(past && view.host) || "packets_low" in (row ?? {}), // so all its figures are from samples
     view: past ? view : { ...view, host: null },
     interval: curve?.run.interval,
     steps: inRange(curve?.steps),
@@ -153,11 +154,11 @@ async function refresh() {
 // However long the interval, a link that goes down should show soon.
 const refreshPeriod = () => clamp(data.run.interval / 2, SECOND, 3 * SECOND);
 
+// The address has a chosen range in UTC, but what stands in the form is read in the page's zone.
 function showView() {
   const view = currentView();
-  for (const name of ["from", "to", "host"]) {
-    byId("typed").elements[name].value = (view[name] ?? "").replace(/T(.*)Z$/, " $1");
-  }
+  const inZone = (text) => (/T.*Z$/.test(text) && Date.parse(text) ? timeText(Date.parse(text)) : text);
+  for (const name of ["from", "to", "host"]) byId("typed").elements[name].value = inZone(view[name] ?? "");
   readHistory();
 }
 

@@ -1,17 +1,19 @@
 #include "web/metrics.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "analysis/service.h"
-#include "base/basics.h"
 
-/* Twice a minute, so that even a late or a missed scrape every minute sees each spike. */
+/* Two minutes, so that a scrape every minute sees each spike, even if one is late or missed. */
 #define RECENT_SECONDS 120
 
 #define INCIDENT_SERIES_MAX 20
 
+/* A peak's values are the distinct counts, and then this. */
 #define PACKET_RATE MEASURES
 
+/* The highest figures of the intervals that ended in one second. */
 struct peak {
     nanos second; /* by the steady clock */
     double values[MEASURES + 1];
@@ -145,40 +147,41 @@ static double recent_max(const struct metrics *metrics, size_t which)
     return highest;
 }
 
-static void metric_family(FILE *out, const char *name, const char *help)
+static void metric_family(struct buffer *out, const char *name, const char *help)
 {
     const char *suffix = strrchr(name, '_');
-    fprintf(out, "# HELP hllmon_%s %s\n# TYPE hllmon_%s %s\n", name, help, name,
-            suffix && strcmp(suffix, "_total") == 0 ? "counter" : "gauge");
+    buffer_printf(out, "# HELP hllmon_%s %s\n# TYPE hllmon_%s %s\n", name, help, name,
+                  suffix && strcmp(suffix, "_total") == 0 ? "counter" : "gauge");
 }
 
-static void write_label_value(FILE *out, const char *text)
+/* Prometheus refuses the whole scrape if a label is not UTF-8, and a port's name need not be. */
+static void write_label_value(struct buffer *out, const char *text)
 {
-    fputc('"', out);
-    for (; *text; text++) {
-        if (strchr("\"\\\n", *text))
-            fputc('\\', out);
-        fputc(*text == '\n' ? 'n' : *text, out);
-    }
-    fputc('"', out);
+    char *printable = text_of("%s", text);
+    make_printable(printable);
+    buffer_add_byte(out, '"');
+    for (const char *at = printable; *at; at++)
+        buffer_printf(out, strchr("\"\\", *at) ? "\\%c" : "%c", *at);
+    buffer_add_byte(out, '"');
+    free(printable);
 }
 
-static void metric_labelled(FILE *out, const char *name, const char *label, const char *text,
-                            double value)
+static void metric_labelled(struct buffer *out, const char *name, const char *label,
+                            const char *text, double value)
 {
-    fprintf(out, "hllmon_%s{%s=", name, label);
+    buffer_printf(out, "hllmon_%s{%s=", name, label);
     write_label_value(out, text);
-    fprintf(out, "} %.16g\n", value);
+    buffer_printf(out, "} %.16g\n", value);
 }
 
-static void metric(FILE *out, const char *name, const char *help, double value)
+static void metric(struct buffer *out, const char *name, const char *help, double value)
 {
     metric_family(out, name, help);
-    fprintf(out, "hllmon_%s %.16g\n", name, value);
+    buffer_printf(out, "hllmon_%s %.16g\n", name, value);
 }
 
-static void write_count(FILE *out, const char *prefix, enum measure measure, const char *scope,
-                        struct hll_count count)
+static void write_count(struct buffer *out, const char *prefix, enum measure measure,
+                        const char *scope, struct hll_count count)
 {
     static const char *const suffixes[] = {"", "_low", "_high"};
     static const char *const notes[] = {"", ": the low end of the 95% range",
@@ -194,7 +197,7 @@ static void write_count(FILE *out, const char *prefix, enum measure measure, con
     }
 }
 
-static void write_last_interval(const struct metrics *metrics, FILE *out)
+static void write_last_interval(const struct metrics *metrics, struct buffer *out)
 {
     static const char *const maxima[] = {"flows_recent_max", "sources_recent_max",
                                          "destinations_recent_max", "packet_rate_recent_max"};
@@ -215,7 +218,7 @@ static void write_last_interval(const struct metrics *metrics, FILE *out)
            (double)metrics->leaders[AS_DESTINATION]);
 }
 
-static void write_health(const struct metrics *metrics, FILE *out)
+static void write_health(const struct metrics *metrics, struct buffer *out)
 {
     const struct strings *ports = &metrics->port_names, *cores = &metrics->core_names;
 
@@ -251,7 +254,7 @@ static void write_health(const struct metrics *metrics, FILE *out)
         metric_labelled(out, "core_busy_ratio", "core", cores->items[i], metrics->pollers[i].busy);
 }
 
-static void write_backlogs(const struct store_queue *stores, FILE *out)
+static void write_backlogs(const struct store_queue *stores, struct buffer *out)
 {
     metric_family(out, "store_waiting_intervals", "Intervals that wait to be stored.");
     for (const struct store_queue *store = stores; store->name; store++)
@@ -265,15 +268,15 @@ static void write_backlogs(const struct store_queue *stores, FILE *out)
 }
 
 /* To Prometheus, a label that is left out is an empty one. */
-static void write_further_label(FILE *out, const char *label, const char *text)
+static void write_further_label(struct buffer *out, const char *label, const char *text)
 {
     if (text && *text) {
-        fprintf(out, ",%s=", label);
+        buffer_printf(out, ",%s=", label);
         write_label_value(out, text);
     }
 }
 
-static void write_open_incidents(const struct metrics *metrics, FILE *out)
+static void write_open_incidents(const struct metrics *metrics, struct buffer *out)
 {
     metric_family(out, "incidents_total", "Incidents that have started.");
     for (enum incident_kind kind = 0; kind < INCIDENT_KINDS; kind++)
@@ -285,18 +288,18 @@ static void write_open_incidents(const struct metrics *metrics, FILE *out)
     for (size_t i = 0; i < MIN(metrics->open.count, INCIDENT_SERIES_MAX); i++) {
         const struct incident *incident = &metrics->open.items[i];
         const struct prefix *address = &incident->address;
-        fprintf(out, "hllmon_incident_info{id=\"%s\"", incident_id_text(incident).text);
+        buffer_printf(out, "hllmon_incident_info{id=\"%s\"", incident_id_text(incident).text);
         write_further_label(out, "kind", incident_kind_names[incident->kind]);
         write_further_label(out, "address", prefix_text(address).text);
         write_further_label(out, "network", metrics->networks.items[i]);
         write_further_label(out, "service", service_text(&incident->service).text);
         write_further_label(out, "direction", direction_names[incident->direction]);
         write_further_label(out, "sensor", incident->sensor);
-        fputs("} 1\n", out);
+        buffer_add_text(out, "} 1\n");
     }
 }
 
-static void write_hook(const struct hook_counts *hook, FILE *out)
+static void write_hook(const struct hook_counts *hook, struct buffer *out)
 {
     metric(out, "on_incident_calls_total", "Calls of the --on-incident program that are over.",
            (double)hook->calls);
@@ -304,16 +307,16 @@ static void write_hook(const struct hook_counts *hook, FILE *out)
            (double)hook->failures);
 }
 
-void metrics_write(const struct metrics *metrics, FILE *out)
+void metrics_write(const struct metrics *metrics, struct buffer *out)
 {
     const struct run_info *info = metrics->info;
     const struct traffic *traffic = &metrics->traffic;
 
     metric_family(out, "info", "The version, fingerprint and name of this sensor.");
-    fprintf(out, "hllmon_info{version=\"%s\",fingerprint=\"%s\",sensor=", HLLMON_VERSION,
-            info->fingerprint.text);
+    buffer_printf(out, "hllmon_info{version=\"%s\",fingerprint=\"%s\",sensor=", HLLMON_VERSION,
+                  info->fingerprint.text);
     write_label_value(out, info->sensor);
-    fputs("} 1\n", out);
+    buffer_add_text(out, "} 1\n");
     metric(out, "interval_seconds", "The length of an interval.", to_seconds(info->period.length));
 
     metric(out, "intervals_total", "Intervals that have ended.", (double)metrics->intervals);

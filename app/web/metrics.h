@@ -2,8 +2,7 @@
 #ifndef WEB_METRICS_H
 #define WEB_METRICS_H
 
-#include <stdio.h>
-
+#include "base/buffer.h"
 #include "report/hook.h"
 #include "report/queue.h"
 #include "report/row.h"
@@ -14,6 +13,7 @@ struct store_queue {
     struct queue *queue;
 };
 
+/* It has no lock. */
 struct metrics;
 
 /* `hook` is NULL without --on-incident. */
@@ -23,6 +23,6 @@ void metrics_free(struct metrics *metrics);
 
 void metrics_add(struct metrics *metrics, const struct row *interval);
 void metrics_add_news(struct metrics *metrics, const struct incident_news *news);
-void metrics_write(const struct metrics *metrics, FILE *out);
+void metrics_write(const struct metrics *metrics, struct buffer *out);
 
 #endif

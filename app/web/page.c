@@ -7,8 +7,11 @@
 
 static void add_escaped(struct buffer *out, const char *text)
 {
-    for (; *text; text++)
-        buffer_printf(out, strchr("<>&", *text) ? "&#%d;" : "%c", *text);
+    char *printable = text_of("%s", text);
+    make_printable(printable);
+    for (const char *at = printable; *at; at++)
+        buffer_printf(out, strchr("<>&", *at) ? "&#%d;" : "%c", *at);
+    free(printable);
 }
 
 void page_write(struct buffer *out, const struct run_info *info, const struct buffer *data)

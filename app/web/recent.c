@@ -18,7 +18,8 @@ struct recent {
     pthread_mutex_t lock; /* for the rest */
     struct timeline *timeline;
     struct notices faults;
-    nanos last_row_at; /* by the steady clock */
+    nanos last_row_at;     /* by the steady clock */
+    nanos next_row_length; /* a day may have 25 hours */
 
     /* As JSON, since what they point to is the reporter's. */
     struct buffer last_row;
@@ -27,6 +28,13 @@ struct recent {
         struct buffer json;
     } incidents[INCIDENTS_KEPT]; /* the one that changed last comes first */
 };
+
+static void expect_row(struct recent *recent, nanos start)
+{
+    struct bounds whole = period_around(recent->info->period, start);
+    recent->next_row_length = whole.end - whole.start;
+    recent->last_row_at = steady_clock();
+}
 
 static enum output_state recent_write(struct output *output, const struct row *row)
 {
@@ -38,7 +46,7 @@ static enum output_state recent_write(struct output *output, const struct row *r
     timeline_add(recent->timeline, row);
     recent->last_row.size = 0;
     write_row(&(struct writer){&recent->last_row, SYNTAX_JSON}, NULL, recent->info, row);
-    recent->last_row_at = steady_clock();
+    expect_row(recent, row->end);
     pthread_mutex_unlock(&recent->lock);
     return OUTPUT_OPEN;
 }
@@ -101,8 +109,8 @@ struct output *recent_open(const struct run_info *info, bool has_history, struct
         .has_history = has_history,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .timeline = timeline_new(true),
-        .last_row_at = steady_clock(),
     };
+    expect_row(*recent, (*recent)->started);
     return &(*recent)->output;
 }
 
@@ -112,7 +120,7 @@ static void write_faults(struct writer *writer, const struct recent *recent)
     nanos wait = steady_clock() - recent->last_row_at;
 
     notices_add_all(&faults, &recent->faults);
-    if (wait > recent->info->period.length + ROW_DELAY_MAX)
+    if (wait > recent->next_row_length + ROW_DELAY_MAX)
         notices_add(&faults, "rows-stopped", "no row has come for %s, so these figures are old",
                     duration_text(align_down(wait, SECOND)).text);
     write_notices(writer, &faults);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -50,11 +51,9 @@ struct addrinfo *server_resolve(const char *listen, struct error *error)
 static struct reply reply_with_metrics(struct server *server)
 {
     struct buffer body = {0};
-    FILE *out = must(open_memstream(&body.bytes, &body.size));
     pthread_mutex_lock(&server->lock);
-    metrics_write(server->metrics, out);
+    metrics_write(server->metrics, &body);
     pthread_mutex_unlock(&server->lock);
-    fclose(out);
     return reply_with_buffer("text/plain; version=0.0.4; charset=utf-8", body);
 }
 
@@ -234,6 +233,7 @@ struct output *server_open(const char *listen, struct endpoint_settings endpoint
         server_close(&server->output, error);
         return NULL;
     }
+    signal(SIGCHLD, SIG_DFL); /* if our parent ignored it, a query would leave no status */
     server->thread = start_background_thread(serve, server);
     log_info(strchr(host, ':') ? "serving http://[%s]:%s/ and /metrics"
                                : "serving http://%s:%s/ and /metrics",

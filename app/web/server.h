@@ -1,5 +1,4 @@
-/* --listen: serves the page, its data, the history and /metrics, read-only, from a thread of its
- * own. */
+/* --listen: a read-only server of the page, the history and /metrics, on a thread of its own. */
 #ifndef WEB_SERVER_H
 #define WEB_SERVER_H
 
@@ -13,7 +12,8 @@
 /* Resolves [ADDR:]PORT, where ADDR is 127.0.0.1 unless given. Free the result with freeaddrinfo. */
 struct addrinfo *server_resolve(const char *listen, struct error *error);
 
-/* The stores and the hook, which may be NULL, outlive it. */
+/* `recent`, `stores` and `hook` outlive it. `hook` may be NULL. Returns NULL if it cannot listen.
+ */
 struct output *server_open(const char *listen, struct endpoint_settings endpoint,
                            const struct run_info *info, struct recent *recent,
                            const struct store_queue *stores, const struct hook_counts *hook,

@@ -19,7 +19,8 @@ const fetchRecent = () => fetchData("recent", AbortSignal.timeout(10 * SECOND));
 
 function fetchQuery({ from, to, host }, more, signal) {
   const filter = host && `${host.includes("/") ? "net" : "host"} ${host}`;
-  const parameters = new URLSearchParams(withoutBlanks({ from, to, filter, ...more, format: "page" }));
+  const timezone = !zone.clock && "UTC"; // the page's, if the browser does not know the monitor's
+  const parameters = new URLSearchParams(withoutBlanks({ from, to, filter, timezone, ...more, format: "page" }));
   return fetchData(`query?${String(parameters).replaceAll("+", "%20")}`, signal);
 }
 

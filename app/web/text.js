@@ -96,10 +96,9 @@ function serviceText({ protocol, tcp_flags, source_port, destination_port }) {
 // A field's 95% range, which is in the fields with _low and _high after its name.
 function rangeText(row, field, format = number) {
   const [value, low, high] = [row[field], row[field + "_low"], row[field + "_high"]];
-  if (value === null || (low ?? value) === (high ?? value)) return "";
-  const percent = (100 * Math.max((high ?? value) - value, value - (low ?? value))) / value;
-  return percent < 50 ? `±${percent.toFixed(percent < 9.95 ? 1 : 0)}%`
-    : high === null ? "or more" : `(${format(low)} to ${format(high)})`;
+  if (value === null || low === high) return "";
+  const percent = (100 * Math.max(high - value, value - low)) / value;
+  return percent < 50 ? `±${percent.toFixed(percent < 9.95 ? 1 : 0)}%` : `(${format(low)} to ${format(high)})`;
 }
 
 const valueText = (value, isLowerBound, format = number) =>

@@ -12,7 +12,7 @@
 /* What a chart needs of a row. */
 struct figures {
     nanos start, counted;
-    uint64_t packets, bytes;
+    struct hll_count packets, bytes;
     struct drops drops;
     struct hll_count counts[MEASURES];
     struct {
@@ -59,8 +59,8 @@ static struct step step_of(const struct row *row)
     struct figures figures = {
         .start = row->start,
         .counted = MAX(row_length(row), MILLISECOND),
-        .packets = row->amounts[AMOUNT_PACKETS].value,
-        .bytes = row->amounts[AMOUNT_BYTES].value,
+        .packets = row->amounts[AMOUNT_PACKETS],
+        .bytes = row->amounts[AMOUNT_BYTES],
         .drops = {row->traffic.dropped, !row->traffic.drops_known},
     };
     memcpy(figures.counts, row->counts, sizeof figures.counts);
@@ -83,9 +83,9 @@ static double ratio(uint64_t one, uint64_t other, double constant)
 /* How far one interval rises over another. Flows vary less than volumes, and so count for more. */
 static double excess(const struct figures *one, const struct figures *other)
 {
-    double most =
-        fmax(ratio(one->packets + one->drops.count, other->packets + other->drops.count, 100),
-             ratio(one->bytes, other->bytes, 100000));
+    double most = fmax(ratio(one->packets.value + one->drops.count,
+                             other->packets.value + other->drops.count, 100),
+                       ratio(one->bytes.value, other->bytes.value, 100000));
     for (enum measure m = 0; m < MEASURES; m++)
         most = fmax(most, pow(ratio(one->counts[m].value, other->counts[m].value, 10), 2));
     return most;
@@ -136,17 +136,24 @@ void timeline_add(struct timeline *timeline, const struct row *interval)
     spans_add(&timeline->spans, interval);
 }
 
+static void write_if_known(struct writer *writer, uint64_t value, bool is_known)
+{
+    if (is_known)
+        write_number(writer, NULL, value);
+    else
+        write_null(writer, NULL);
+}
+
+/* The value, and how far its range reaches below and above it. */
 static void write_count_with_range(struct writer *writer, struct hll_count count)
 {
     bool is_known = !count_is_unknown(count);
-    if (is_known)
-        write_number(writer, NULL, count.value);
-    else
-        write_null(writer, NULL);
+    write_if_known(writer, count.value, is_known);
     write_number(writer, NULL, is_known ? count.value - count.low : 0);
     write_number(writer, NULL, is_known ? count.high - count.value : 0);
 }
 
+/* Its index in the list "addresses", to which it is added if it is new. */
 static uint64_t place_of(struct key_set *addresses, const struct prefix *address)
 {
     uint64_t hash = (load64(address->bytes) * 0x9e3779b97f4a7c15 ^ load64(address->bytes + 8)) *
@@ -157,7 +164,10 @@ static uint64_t place_of(struct key_set *addresses, const struct prefix *address
     return entry->value - 1;
 }
 
-/* In milliseconds. It returns where the step ends, and never begins it before `previous_end`. */
+/*
+ * In the order in which data.js unpacks it, with times in milliseconds. Returns where the step
+ * ends, and never begins it before `previous_end`.
+ */
 static uint64_t write_step(struct writer *writer, const struct step *step, uint64_t previous_end,
                            struct key_set *addresses)
 {
@@ -170,17 +180,14 @@ static uint64_t write_step(struct writer *writer, const struct step *step, uint6
         step->intervals,
         MAX((uint64_t)(shown->start / MILLISECOND), start) - start,
         (uint64_t)(shown->counted / MILLISECOND),
-        shown->packets,
-        shown->bytes,
     };
 
     open_list(writer, NULL);
     for (size_t i = 0; i < LENGTH(numbers); i++)
         write_number(writer, NULL, numbers[i]);
-    if (shown->drops.is_unknown)
-        write_null(writer, NULL);
-    else
-        write_number(writer, NULL, shown->drops.count);
+    write_if_known(writer, shown->packets.value, !count_is_unknown(shown->packets));
+    write_if_known(writer, shown->bytes.value, !count_is_unknown(shown->bytes));
+    write_if_known(writer, shown->drops.count, !shown->drops.is_unknown);
     for (enum measure m = 0; m < MEASURES; m++)
         write_count_with_range(writer, shown->counts[m]);
     for (enum side side = 0; side < SIDES; side++) {

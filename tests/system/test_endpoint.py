@@ -143,6 +143,11 @@ def test_a_bad_parameter_gets_one_line(serve):
     assert not Path("page.html").exists()
 
 
+def test_a_parent_that_ignores_sigchld_costs_no_answer(serve):
+    server = serve(preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert server.get("/query").status == 200
+
+
 def test_without_a_history(live, veth):
     response = Server(live(veth.name, "--listen", "0")).get("/query")
     assert response.status == 404 and "--save" in response.text

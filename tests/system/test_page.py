@@ -9,7 +9,7 @@ from browser import CHART, HOSTILE
 from captures import T0, flows, frame
 from frames import SECOND, ethernet, ip, pcap
 from program import SAMPLE, run, write
-from stores import save
+from stores import save, sql
 
 VICTIM = "2001:db8:1234:5678:9abc:def0:1234:5678"
 WHOLE_SAMPLE = "2026-03-01 14:00:00 to 14:02:00 UTC"
@@ -102,6 +102,8 @@ def test_two_spikes_in_days_are_told_apart(page):
 def test_reports_of_next_to_nothing(page, count):
     show(page, write("a", pcap(flows(count))))
     assert re.search(f"Distinct flows\\s+{count}\\s+exact", page.text("#tiles"))
+    page.open(page.driver.current_url + "#from=yesterday")
+    assert page.text("h1") == "a"
 
 
 @pytest.mark.parametrize("content, status, code", [
@@ -127,9 +129,32 @@ def test_a_query_names_its_sensors_and_where_one_ends(page):
     assert page.text("#span") == "nothing is stored" and page.text("#tiles") == ""
 
 
+def test_a_damaged_store_is_named_and_the_rest_is_a_lower_bound(page):
+    save(flows(30, step=SECOND))
+    sql("h.db", "UPDATE intervals SET bytes = bytes + 1 WHERE rowid = 2")
+    show(page, "h.db", "--interval", "10s", command="query", status=3)
+    assert re.match("h.db: .*damaged", page.text("[data-code=store]"))
+    assert re.search(r"Distinct flows\s+≥20\s+a lower bound", page.text("#tiles"))
+
+
+def test_intervals_without_samples_qualify_only_what_samples_give(page):
+    save(flows(10, step=SECOND), "--top", 0)
+    save(flows(10, 10, T0 + 10 * SECOND, step=SECOND))
+    show(page, "h.db", "--interval", "10s", command="query")
+    assert re.search(r"Distinct flows\s+20\s+if none was dropped", page.text("#tiles"))
+    assert "≥10" in page.text("#lists")
+
+    show(page, "h.db", "--interval", "10s", "--filter", "udp", command="query")
+    assert re.search(r"Distinct flows\s+≥10\s", page.text("#tiles"))
+    for across, packets in (0.25, "unknown"), (0.75, "10"):
+        page.hover(page.point(CHART, across))
+        assert f"Packets\t{packets}\n" in page.text("#tooltip")
+
+
 def test_file_names_stay_text(page):
-    show(page, write(HOSTILE, pcap(flows(1))), write(os.fsdecode(b"\xff"), pcap([])))
-    assert page.text("h1") == HOSTILE + ", ?"
+    show(page, write(os.fsdecode(b"\xff"), pcap([])), write(HOSTILE, pcap(flows(1))))
+    assert page.text("h1") == "?, " + HOSTILE
+    assert "<title>hllmon: ? and 1 more<" in Path("report.html").read_text()
 
 
 def test_addresses_can_be_copied(page):

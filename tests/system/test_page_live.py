@@ -1,13 +1,14 @@
 """The page of a live run, in a real browser."""
 
 import os
+import signal
 import time
 
 import pytest
 from browser import CHART, HOSTILE
 from frames import SECOND, ethernet, ip
 from network import frames, ip_link
-from program import wait_for
+from program import wait_for, write
 from stores import save
 
 ADDRESS = "127.0.0.1:9464"  # in the tests' own namespace
@@ -45,6 +46,16 @@ def test_it_follows_the_link_a_stop_and_a_restart(page, veth, live, serve):
     live("tap0", "--listen", ADDRESS, "--flow", "five-tuple")
     page.wait_for("header", "five-tuple")
     assert HOSTILE not in page.text("header") and "does not answer" not in page.text("#notices")
+
+
+def test_it_says_when_rows_stop_coming(page, serve):
+    running = serve("--networks", write("networks", b"192.0.2.0/24\n"))
+    os.remove("networks")
+    os.mkfifo("networks")
+    running.process.send_signal(signal.SIGHUP)  # the thread that makes rows now waits for that file
+    page.wait_for("[data-code=rows-stopped]", "these figures are old")
+    write("networks", b"192.0.2.0/24\n")
+    wait_for(lambda: not page.all("[data-code=rows-stopped]"))
 
 
 def test_a_refresh_keeps_selection_focus_and_scroll(page, veth, serve):
@@ -87,6 +98,14 @@ def test_the_history_has_ranges_and_peers(page, history, serve):
     page.wait_for("[data-code=history]", "teatime")
     page.click("Live")
     page.wait_for("#tiles", "In the last interval")
+
+
+def test_the_form_keeps_a_chosen_range_in_any_zone(page, history, serve):
+    serve(*history, "--timezone", "Asia/Tokyo")
+    page.script("location.hash = 'from=2020-01-01T00:00:00Z'")
+    page.wait_for("#lists", "10.9.9.8")
+    page.submit(host="10.0.0.1")
+    assert page.hash == "#from=2020-01-01+09:00:00&host=10.0.0.1"
 
 
 def test_the_history_asks_for_its_password(page, history, serve):

@@ -1,6 +1,7 @@
 """The server, and /metrics under a real Prometheus."""
 
 import json
+import os
 import re
 import socket
 import subprocess
@@ -9,12 +10,11 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+from browser import HOSTILE
 from captures import flows
 from frames import pcap
-from network import frames
+from network import frames, ip_link
 from program import SAMPLE, opener, refusal, require, run, seconds, wait_for, write
-
-HOSTILE = "<img src=x onerror=alert(1)>\"'\\&amp;"
 
 
 def test_a_report_replaces_no_capture_and_fails_early():
@@ -62,6 +62,14 @@ def test_metrics_follow_the_conventions(veth, served):
                              text=True, input=fetch(served.address, "/metrics"))
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
     served.stop()
+
+
+def test_a_label_is_utf8_whatever_the_ports_name(namespace, live):
+    name = os.fsdecode(b"tap\xff")
+    ip_link("add", name, "up", "type", "veth")
+    running = live(name, "--listen", "127.0.0.1:9464")
+    running.wait_for_rows(1)
+    assert 'hllmon_port_packets_total{port="tap?"} 0\n' in fetch("127.0.0.1:9464", "/metrics")
 
 
 def test_prometheus_scrapes_a_live_run(veth, served):
