@@ -14,10 +14,11 @@
 #include "replay/replay.h"
 #include "replay/time_span.h"
 #include "report/hook.h"
-#include "report/stream.h"
+#include "report/stdio_queue.h"
 #include "store/history/history.h"
 #include "store/redis/redis.h"
-#include "web/page.h"
+#include "web/page_data.h"
+#include "web/page_file.h"
 #include "web/server.h"
 
 struct job {

@@ -1,7 +1,7 @@
 #include "report/console.h"
 
 #include "report/fields.h"
-#include "report/stream.h"
+#include "report/stdio_queue.h"
 #include "report/table.h"
 
 struct console {
@@ -33,11 +33,10 @@ static enum output_state console_write(struct output *output, const struct row *
     else
         add_line(console, console->format == FORMAT_CSV ? SYNTAX_CSV : SYNTAX_JSON, row);
 
-    /* The messages that follow the total should do so on a terminal too. */
-    return queue_add_text(console->queue, console->text.bytes, console->text.size) &&
-                   (!row->is_total || queue_flush(console->queue))
-               ? OUTPUT_OPEN
-               : OUTPUT_GONE;
+    bool is_open = queue_add_text(console->queue, console->text.bytes, console->text.size);
+    if (is_open && row->is_total) /* so that later messages follow it on a terminal too */
+        is_open = queue_flush(console->queue);
+    return is_open ? OUTPUT_OPEN : OUTPUT_GONE;
 }
 
 static bool console_close(struct output *output, struct error *error)

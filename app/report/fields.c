@@ -4,7 +4,7 @@
 
 #include "analysis/service.h"
 
-/* The counters in the table before this one come before the distinct counts in CSV. */
+/* In CSV, this counter and those after it in the table follow the distinct counts. */
 #define FIRST_TRAILING_COUNTER offsetof(struct traffic, late)
 
 struct row_writer {
@@ -13,7 +13,7 @@ struct row_writer {
     const struct row *row;
 };
 
-/* Whether the row has a field that needs these traits. If only other rows do, it is absent. */
+/* Whether the row has a field with these needs. If only other rows do, CSV gets an empty cell. */
 static bool has(const struct row_writer *out, unsigned needs, const char *name)
 {
     unsigned lacks = needs & ~out->info->traits & ~(out->row->is_total ? IS_TOTAL : IS_INTERVAL);
@@ -22,7 +22,14 @@ static bool has(const struct row_writer *out, unsigned needs, const char *name)
     return !lacks;
 }
 
-static const char *const range_suffixes[] = {"", "_low", "_high"};
+enum count_part {
+    VALUE,
+    LOW,
+    HIGH,
+    COUNT_PARTS,
+};
+
+static const char *const part_suffixes[COUNT_PARTS] = {"", "_low", "_high"};
 
 static struct short_text joined(const char *first, const char *second)
 {
@@ -31,23 +38,21 @@ static struct short_text joined(const char *first, const char *second)
     return out;
 }
 
-/* The parts from `first` up to `end`, of the value, the low end and the high end. */
-static void write_count_parts(struct writer *writer, const char *name, struct hll_count count,
-                              size_t first, size_t end)
+static void write_count_part(struct writer *writer, const char *name, struct hll_count count,
+                             enum count_part part)
 {
-    const uint64_t values[] = {count.value, count.low, count.high};
-    for (size_t i = first; i < end; i++) {
-        if (count_is_unknown(count))
-            write_null(writer, joined(name, range_suffixes[i]).text);
-        else
-            write_number(writer, joined(name, range_suffixes[i]).text, values[i]);
-    }
+    const uint64_t values[COUNT_PARTS] = {count.value, count.low, count.high};
+    if (count_is_unknown(count))
+        write_null(writer, joined(name, part_suffixes[part]).text);
+    else
+        write_number(writer, joined(name, part_suffixes[part]).text, values[part]);
 }
 
 /* The three fields of a count, as in flows, flows_low and flows_high. */
 static void write_count(struct writer *writer, const char *name, struct hll_count count)
 {
-    write_count_parts(writer, name, count, 0, LENGTH(range_suffixes));
+    for (enum count_part part = VALUE; part < COUNT_PARTS; part++)
+        write_count_part(writer, name, count, part);
 }
 
 static void write_time(struct writer *writer, const char *name, nanos time, bool is_known)
@@ -115,8 +120,8 @@ static void write_rates(struct writer *writer, const char *name, const uint64_t 
 {
     open_object(writer, name);
     write_number(writer, "flows", amounts[AMOUNT_FLOWS]);
-    write_real(writer, "packet_rate", incident_rate(amounts, AMOUNT_PACKETS), 15);
-    write_real(writer, "bit_rate", incident_rate(amounts, AMOUNT_BYTES), 15);
+    write_real(writer, "packet_rate", incident_rate(amounts, AMOUNT_PACKETS));
+    write_real(writer, "bit_rate", incident_rate(amounts, AMOUNT_BYTES));
     close_object(writer);
 }
 
@@ -162,7 +167,7 @@ static void write_counter(const struct row_writer *out, const struct counter_fie
     if (!(field->uses & PRINTED) || !has(out, field->needs, field->name))
         return;
     if (field->uses & OF_PACKETS && out->info->traits & IS_NARROWED)
-        write_count_parts(out->writer, field->name, narrowed_counter(out->row, field), 0, 1);
+        write_count_part(out->writer, field->name, narrowed_counter(out->row, field), VALUE);
     else if (field->uses & NULL_IF_BLIND && !traffic->drops_known)
         write_null(out->writer, field->name);
     else
@@ -171,16 +176,25 @@ static void write_counter(const struct row_writer *out, const struct counter_fie
 
 static void write_window(const struct row_writer *out)
 {
-    for (enum measure m = 0; out->info->window && m < MEASURES; m++) {
+    const struct row *row = out->row;
+    for (enum measure m = 0; m < MEASURES; m++) {
         struct short_text name = joined("window_", measure_names[m]);
-        for (size_t i = 0; out->row->is_total && i < LENGTH(range_suffixes); i++)
-            write_absent(out->writer, joined(name.text, range_suffixes[i]).text);
-        if (!out->row->is_total)
-            write_count(out->writer, name.text, out->row->window[m]);
+        for (enum count_part part = VALUE; part < COUNT_PARTS; part++)
+            if (has(out, IS_INTERVAL, joined(name.text, part_suffixes[part]).text))
+                write_count_part(out->writer, name.text, row->window[m], part);
     }
-    for (enum side side = 0; out->info->window && !out->row->is_total && side < SIDES; side++)
+    for (enum side side = 0; !row->is_total && side < SIDES; side++)
         write_hosts(out->writer, joined("window_", side_names[side]).text, out->info,
-                    &out->row->window_top.lists[side]);
+                    &row->window_top.lists[side]);
+}
+
+/* In a narrowed query, packets and bytes are estimates too. */
+static void write_amount_ranges(struct writer *writer, const struct row *row)
+{
+    for (enum amount amount = AMOUNT_PACKETS; amount < AMOUNTS; amount++) {
+        write_count_part(writer, amount_names[amount], row->amounts[amount], LOW);
+        write_count_part(writer, amount_names[amount], row->amounts[amount], HIGH);
+    }
 }
 
 static void write_pollers(struct writer *writer, const struct row *row)
@@ -245,14 +259,12 @@ static char *whole_filter(const struct run_info *info, const struct strings *sto
                                      : text_of("%s%s", earlier, info->filter);
 }
 
-/* What was counted, so that the figures can be repeated. */
-static void write_method(const struct row_writer *out)
+/* So that the figures can be repeated. */
+static void write_what_was_counted(const struct row_writer *out)
 {
     const struct run_info *info = out->info;
     const struct flow_rules *rules = &info->counting->rules;
     const struct strings *labels = out->row->interval->labels;
-    if (!out->row->is_total)
-        return;
 
     char *filter = whole_filter(info, &labels[LABEL_FILTER]);
     char *tunnels = info->traits & HAS_SENSORS
@@ -277,13 +289,14 @@ void write_row(struct writer *writer, const char *name, const struct run_info *i
     write_word(writer, "type", row->is_total ? "total" : "interval");
     write_time(writer, "start", row->start, row_has_times(row));
     write_time(writer, "end", row->end, row_has_times(row));
-    write_count_parts(writer, "packets", row->amounts[AMOUNT_PACKETS], 0, 1);
+    write_count_part(writer, "packets", row->amounts[AMOUNT_PACKETS], VALUE);
     while (counter->offset != FIRST_TRAILING_COUNTER)
         write_counter(&out, counter++);
 
     for (enum measure m = 0; m < MEASURES; m++)
         write_count(writer, measure_names[m], row->counts[m]);
-    write_window(&out);
+    if (info->window)
+        write_window(&out);
     for (enum side side = 0; side < SIDES; side++)
         write_hosts(writer, side_names[side], info, &row->top.lists[side]);
     write_number(writer, "top_floor", row->top.floor);
@@ -296,10 +309,10 @@ void write_row(struct writer *writer, const char *name, const struct run_info *i
     write_run(&out);
     while (counter < counter_fields + COUNTERS)
         write_counter(&out, counter++);
-    for (enum amount amount = AMOUNT_PACKETS; info->traits & IS_NARROWED && amount < AMOUNTS;
-         amount++)
-        write_count_parts(writer, amount_names[amount], row->amounts[amount], 1, 3);
-    write_method(&out);
+    if (info->traits & IS_NARROWED)
+        write_amount_ranges(writer, row);
+    if (row->is_total)
+        write_what_was_counted(&out);
     write_incidents(writer, info, &row->incidents);
     write_number(writer, "incidents_omitted", row->incidents.omitted);
     write_notices(writer, &row->notices);

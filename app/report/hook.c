@@ -16,14 +16,14 @@
 #define SLOW_AFTER SECOND
 #define SLOW_AT_STOP (100 * MILLISECOND) /* so that every open incident's end begins in time */
 
-/* The open incidents, and three times as many whose calls are behind. */
+/* Room for the open incidents, and for three times as many ended ones whose calls still wait. */
 #define TASKS_MAX ((size_t)4 * OPEN_INCIDENTS_MAX)
 
-/* After a request to stop. Starts make way early, so that their ends have time. */
+/* Times after a request to stop. Starts are cut short first, so that their ends have time. */
 #define LAST_START SECOND
 #define STARTS_KILLED (2 * SECOND)
 #define ENDS_KILLED (4500 * MILLISECOND)
-#define HANGS_AFTER (500 * MILLISECOND) /* the thread, once the ends should have been killed */
+#define HANGS_AFTER (500 * MILLISECOND) /* after the ends are killed, the thread has this long */
 
 /* While ends keep finishing by themselves, the others get more time. systemd allows 90 s. */
 #define PAUSE_BETWEEN_ENDS_MAX (2 * SECOND)

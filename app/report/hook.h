@@ -13,9 +13,9 @@ struct hook_counts {
 };
 
 /*
- * `path` is from find_program. Any thread may read `*counts` until the output is closed. That
- * follows a request to stop, and takes until five seconds after it at most. A failed call does not
- * fail the run.
+ * `path` is from find_program. Any thread may read `*counts` until the output is closed. Request a
+ * stop before closing it. Closing then ends five seconds after the request, or within a minute
+ * while the calls for ends keep finishing. A failed call does not fail the run.
  */
 struct output *hook_open(const char *path, const struct run_info *info,
                          const struct hook_counts **counts);

@@ -4,8 +4,8 @@
 #include "base/zone.h"
 #include "report/leader.h"
 
-void describe_incident(const struct run_info *info, const struct incident *incident,
-                       struct buffer *out)
+static void describe(const struct run_info *info, const struct incident *incident, bool names_peer,
+                     struct buffer *out)
 {
     static const char *const openings[INCIDENT_KINDS] = {"SWEEP from", "PORT SCAN from",
                                                          "FLOOD on"};
@@ -13,12 +13,19 @@ void describe_incident(const struct run_info *info, const struct incident *incid
 
     buffer_printf(out, "%s ", openings[incident->kind]);
     describe_address(info, &incident->address, out);
-    if (incident->peer.length && (incident->kind != INCIDENT_SWEEP || !incident->is_ongoing)) {
+    if (incident->peer.length && names_peer) {
         buffer_printf(out, " %s ", to_peer[incident->kind]);
         describe_address(info, &incident->peer, out);
     }
     if (incident->service.permille)
         buffer_printf(out, ", %s", service_text(&incident->service).text);
+}
+
+/* A sweep's range can still grow while it goes on. */
+void describe_incident(const struct run_info *info, const struct incident *incident,
+                       struct buffer *out)
+{
+    describe(info, incident, incident->kind != INCIDENT_SWEEP || !incident->is_ongoing, out);
 }
 
 /* "2,984 flows in 10s (usually 3), 298 packets/s, 143kbit/s" */
@@ -39,8 +46,6 @@ void summarize_incident(const struct run_info *info, const struct incident *inci
                         struct buffer *out)
 {
     struct buffer line = {0};
-    struct incident over = *incident;
-    over.is_ongoing = false;
     char *filter = incident_filter(incident);
 
     buffer_printf(&line, "%s", plain_time_text(incident->start, 0).text);
@@ -48,7 +53,7 @@ void summarize_incident(const struct run_info *info, const struct incident *inci
         buffer_printf(&line, " %s", zone_name());
     buffer_printf(&line, " for %s%s: ", duration_text(incident->end - incident->start).text,
                   incident->is_ongoing ? " so far" : "");
-    describe_incident(info, &over, &line);
+    describe(info, incident, true, &line);
     if (incident->direction)
         buffer_printf(&line, ", %s", direction_names[incident->direction]);
     if (info->traits & HAS_SENSORS)

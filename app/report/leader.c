@@ -24,9 +24,10 @@ void describe_leader(const struct run_info *info, const struct top *top, struct 
     for (enum side side = 0; side < SIDES; side++)
         firsts[side] = top->lists[side].count ? top->lists[side].hosts : NULL;
 
-    enum side side =
-        !firsts[AS_SOURCE] || (firsts[AS_DESTINATION] && firsts[AS_DESTINATION]->amounts[by].value >
-                                                             firsts[AS_SOURCE]->amounts[by].value);
+    const struct host *source = firsts[AS_SOURCE], *destination = firsts[AS_DESTINATION];
+    bool destination_leads =
+        !source || (destination && destination->amounts[by].value > source->amounts[by].value);
+    enum side side = destination_leads ? AS_DESTINATION : AS_SOURCE;
     const struct host *leader = firsts[side], *other = firsts[!side];
     if (!leader || top->lists[side].is_tied)
         return;

@@ -1,4 +1,4 @@
-/* The table's last column, in words. */
+/* A row's leading host, in words, for the table's last column. */
 #ifndef REPORT_LEADER_H
 #define REPORT_LEADER_H
 

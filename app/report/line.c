@@ -69,7 +69,7 @@ void line_count(struct line *line, int width, struct hll_count count, bool is_lo
         stpcpy(figure, "?");
     } else if (count.high / 2 > count.value ||
                (count.low == count.value && count.high - count.value > count.value / 2)) {
-        /* A ± would not do. */
+        /* The range is too wide for a ±. */
         snprintf(figure, sizeof figure, "≥%s", fitted_text(count.low, width - 1).text);
     } else if (count.low != count.high) {
         uint64_t reach = MAX(count.high - count.value, count.value - count.low);
@@ -89,7 +89,7 @@ void line_note(struct line *line, const char *format, ...)
     va_end(arguments);
     make_printable(note);
 
-    /* A terminal would wrap it, so there it is cut. */
+    /* On a terminal it is cut to fit, so that a row stays on one line. */
     int room = line->width - line->column - NOTE_GAP;
     if (line->width && width_of(note) > room) {
         char *end = note;

@@ -4,12 +4,6 @@
 
 #define NAMES_SHOWN 10
 
-/* Marks the notice that was just added as one for standard error too. */
-static void advise(struct notices *notices)
-{
-    notices->items[notices->count - 1].is_advice = true;
-}
-
 static void qualify_losses(const struct row *row, struct notices *notices)
 {
     const struct traffic *traffic = &row->traffic;
@@ -39,22 +33,21 @@ static void qualify_decoding(const struct run_info *info, const struct row *row,
     bool is_counting = !(info->traits & HAS_SENSORS);
 
     if (traffic->snapped) {
-        notices_add(notices, "snap-length",
-                    "a snap length of %s bytes cut the addresses, ports or inner headers off %s "
-                    "packets, so flows are missing%s",
-                    count_text(traffic->snap_length).text, count_text(traffic->snapped).text,
-                    info->traits & HAS_CAPTURE ? "; capture with a longer one (tcpdump -s 256)"
-                                               : "");
-        advise(notices);
+        notices_add_logged(
+            notices, LOGGED_WITH_TOTAL, "snap-length",
+            "a snap length of %s bytes cut the addresses, ports or inner headers off %s "
+            "packets, so flows are missing%s",
+            count_text(traffic->snap_length).text, count_text(traffic->snapped).text,
+            info->traits & HAS_CAPTURE ? "; capture with a longer one (tcpdump -s 256)" : "");
     }
     if (traffic->undecoded) {
         bool is_most = traffic->undecoded > traffic_packets(traffic) / 2;
-        notices_add(notices, "undecoded",
-                    "%s packets are undecoded: cut short, malformed, or of a link type that is not "
-                    "supported. Their flows are missing",
-                    is_most ? "most" : count_text(traffic->undecoded).text);
-        if (is_most && is_counting && !traffic->snapped)
-            advise(notices);
+        bool is_logged = is_most && is_counting && !traffic->snapped;
+        notices_add_logged(
+            notices, is_logged ? LOGGED_WITH_TOTAL : NOT_LOGGED, "undecoded",
+            "%s packets are undecoded: cut short, malformed, or of a link type that is not "
+            "supported. Their flows are missing",
+            is_most ? "most" : count_text(traffic->undecoded).text);
     }
 }
 
@@ -65,12 +58,12 @@ static void qualify_unknown_types(const struct tally *tally, struct notices *not
     const struct unknown_types *types = &tally->unknown_types;
     struct type_count commonest = unknown_types_commonest(types);
     bool is_certain = types->count < UNKNOWN_TYPES_MAX || commonest.frames > types->frames / 2;
-    notices_add(notices, "unknown-type",
-                "most packets are neither IP nor a well-known other protocol, and any flows inside "
-                "them are missing. %s is 0x%04x",
-                is_certain ? "Their commonest Ethernet type" : "One of their many Ethernet types",
-                commonest.type);
-    advise(notices);
+    notices_add_logged(
+        notices, LOGGED_WITH_TOTAL, "unknown-type",
+        "most packets are neither IP nor a well-known other protocol, and any flows inside "
+        "them are missing. %s is 0x%04x",
+        is_certain ? "Their commonest Ethernet type" : "One of their many Ethernet types",
+        commonest.type);
 }
 
 static void qualify_tunnels(const struct run_info *info, const struct row *row,
@@ -81,20 +74,19 @@ static void qualify_tunnels(const struct run_info *info, const struct row *row,
         return;
 
     if (row->traffic.mirrored && row->is_total) {
-        notices_add(notices, "mirror",
-                    "%s packets came in a mirror's tunnel, and the flows inside it are counted; "
-                    "--tunnels outer leaves it closed",
-                    count_text(row->traffic.mirrored).text);
-        advise(notices);
+        notices_add_logged(
+            notices, LOGGED_WITH_TOTAL, "mirror",
+            "%s packets came in a mirror's tunnel, and the flows inside it are counted; "
+            "--tunnels outer leaves it closed",
+            count_text(row->traffic.mirrored).text);
     }
     /* What a mirror carries is the senders' own, tunnels included. */
     if (2 * (tunnelled_packets(row->interval->tally->samples) - (double)row->traffic.mirrored) >
         packets) {
-        notices_add(notices, "tunnels",
-                    "most packets are tunnelled, and the flows counted are between the tunnels' "
-                    "ends; --tunnels first counts the flows inside");
-        advise(notices);
-        notices->items[notices->count - 1].is_urgent = true;
+        notices_add_logged(
+            notices, LOGGED_WITH_ROW, "tunnels",
+            "most packets are tunnelled, and the flows counted are between the tunnels' "
+            "ends; --tunnels first counts the flows inside");
     }
 }
 
@@ -124,18 +116,18 @@ static void qualify_samples(const struct run_info *info, const struct row *row,
     bool is_narrowed = info->traits & IS_NARROWED;
 
     if (unsampled_packets(tally) && (info->top.count || is_narrowed)) {
-        notices_add(notices, "no-samples",
-                    "%s packets are in intervals without samples, stored by 0.1.0 or with --top 0. "
-                    "So %s are lower bounds, and hosts may be missing",
-                    count_text(unsampled_packets(tally)).text,
-                    is_narrowed ? "the figures" : "the top hosts' figures");
-        advise(notices);
+        notices_add_logged(
+            notices, LOGGED_WITH_TOTAL, "no-samples",
+            "%s packets are in intervals without samples, stored by 0.1.0 or with --top 0. "
+            "So %s are lower bounds, and hosts may be missing",
+            count_text(unsampled_packets(tally)).text,
+            is_narrowed ? "the figures" : "the top hosts' figures");
     }
     if (tally->samples && tally->samples->undecided[AMOUNT_FLOWS] > 0) {
-        notices_add(notices, "undecided",
-                    "the samples do not hold all that the question asks about, so some flows could "
-                    "not be judged; the ranges allow for them");
-        advise(notices);
+        notices_add_logged(
+            notices, LOGGED_WITH_TOTAL, "undecided",
+            "the samples do not hold all that the question asks about, so some flows could "
+            "not be judged; the ranges allow for them");
     }
 }
 

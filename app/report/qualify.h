@@ -1,4 +1,4 @@
-/* What a row's own figures say against taking them at face value. */
+/* The notices that follow from a row's own figures, such as drops or a missing sensor. */
 #ifndef REPORT_QUALIFY_H
 #define REPORT_QUALIFY_H
 

@@ -11,10 +11,12 @@
 #define RETRY_PERIOD (500 * MILLISECOND)
 #define WATCH_PERIOD (50 * MILLISECOND) /* a signal cannot wake a thread that waits for a queue */
 
-#define LAST_CHANCE (3 * SECOND)   /* after that, no further write begins */
-#define STOP_TIME_MAX (5 * SECOND) /* and after that, one that hangs is left behind */
-#define GRACE                                                                                      \
-    (250 * MILLISECOND) /* for a queue that is closed when others have used up that time */
+/* After a request to stop, no write begins past the first, and none is awaited past the second. */
+#define LAST_CHANCE (3 * SECOND) /* also how long a failing sink is retried once it is closed */
+#define STOP_TIME_MAX (5 * SECOND)
+
+/* Every queue gets this long after it is closed, even if the others have used up the time above. */
+#define GRACE (250 * MILLISECOND)
 
 struct queue {
     struct sink *sink;

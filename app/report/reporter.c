@@ -6,7 +6,7 @@
 #include "report/incident_text.h"
 #include "report/qualify.h"
 
-struct destination {
+struct attached_output {
     struct output *output;
     enum output_state state;
 };
@@ -22,8 +22,8 @@ struct reporter {
     struct incidents ended_in_row;
     struct notices run_notices;
     struct strings logged_codes;
-    struct destination *destinations;
-    size_t count;
+    struct attached_output *outputs;
+    size_t output_count;
 };
 
 struct reporter *reporter_new(const struct run_info *info)
@@ -43,9 +43,8 @@ struct reporter *reporter_new(const struct run_info *info)
 
 void reporter_add_output(struct reporter *reporter, struct output *output)
 {
-    reporter->destinations =
-        grow(reporter->destinations, reporter->count, sizeof *reporter->destinations);
-    reporter->destinations[reporter->count++] = (struct destination){output, OUTPUT_OPEN};
+    reporter->outputs = grow(reporter->outputs, reporter->output_count, sizeof *reporter->outputs);
+    reporter->outputs[reporter->output_count++] = (struct attached_output){output, OUTPUT_OPEN};
 }
 
 struct notices *reporter_notices(struct reporter *reporter)
@@ -75,10 +74,10 @@ static void log_incidents(const struct run_info *info, const struct incidents *l
     }
 }
 
-static void spread_news(struct reporter *reporter, const struct incident_news *news)
+static void notify_outputs(struct reporter *reporter, const struct incident_news *news)
 {
-    for (size_t i = 0; i < reporter->count; i++) {
-        struct output *output = reporter->destinations[i].output;
+    for (size_t i = 0; i < reporter->output_count; i++) {
+        struct output *output = reporter->outputs[i].output;
         if (output->notify)
             output->notify(output, news, reporter->detector);
     }
@@ -89,7 +88,7 @@ void reporter_watch(struct reporter *reporter, const struct interval *part)
     const struct incident_news *news = detector_add(reporter->detector, part);
     if (!news)
         return;
-    spread_news(reporter, news);
+    notify_outputs(reporter, news);
     log_incidents(reporter->info, &news->started, "starts");
     log_incidents(reporter->info, &news->ended, "is over");
     for (size_t i = 0; i < news->ended.count; i++)
@@ -99,7 +98,7 @@ void reporter_watch(struct reporter *reporter, const struct interval *part)
 static void finish_incidents(struct reporter *reporter)
 {
     if (reporter->detector && !reporter->has_finished_incidents)
-        spread_news(reporter, detector_finish(reporter->detector));
+        notify_outputs(reporter, detector_finish(reporter->detector));
     reporter->has_finished_incidents = true;
 }
 
@@ -126,7 +125,7 @@ static void fill_window(struct reporter *reporter, struct row *row)
     struct interval window = {period_go_back(info->period, row->end, info->window), row->end};
     window.tally = window_advance(reporter->window, row->start, window.start + info->window,
                                   row->interval->tally, row->window);
-    if (reporter->info->traits & IS_NARROWED)
+    if (info->traits & IS_NARROWED)
         count_narrowed(window.tally, row->window, (struct hll_count[AMOUNTS]){0});
     row->window_top = top_find(reporter->window_top_finder, &window, row->window);
 }
@@ -154,32 +153,33 @@ static void fill_row(struct reporter *reporter, struct row *row)
     qualify_row(info, row);
 }
 
-/* Each kind of advice is given once: live with the first row that needs it, else mostly at the end.
- */
-static void log_advice(struct reporter *reporter, const struct row *row)
+static void log_notices(struct reporter *reporter, const struct row *row)
 {
+    bool is_total_or_live = row->is_total || reporter->info->traits & HAS_POLLERS;
     for (size_t i = 0; i < row->notices.count; i++) {
         const struct notice *notice = &row->notices.items[i];
-        bool is_due = notice->is_urgent || row->is_total || reporter->info->traits & HAS_POLLERS;
-        if (notice->is_advice && is_due && strings_add_once(&reporter->logged_codes, notice->code))
+        bool is_due = notice->logging == LOGGED_WITH_ROW ||
+                      (notice->logging == LOGGED_WITH_TOTAL && is_total_or_live);
+        if (is_due && strings_add_once(&reporter->logged_codes, notice->code))
             log_warning("%s", notice->text);
     }
 }
 
+/* Returns whether the run is to go on. */
 static bool publish(struct reporter *reporter, struct row *row)
 {
     bool is_read = false, is_refused = false;
 
     fill_row(reporter, row);
-    for (size_t i = 0; i < reporter->count && !is_refused; i++) {
-        struct destination *to = &reporter->destinations[i];
+    for (size_t i = 0; i < reporter->output_count && !is_refused; i++) {
+        struct attached_output *to = &reporter->outputs[i];
         if (to->state == OUTPUT_OPEN)
             to->state = to->output->write(to->output, row);
         is_refused = to->state == OUTPUT_REFUSES;
         is_read |= to->state == OUTPUT_OPEN;
     }
     if (is_read)
-        log_advice(reporter, row);
+        log_notices(reporter, row);
     incidents_clear(&row->incidents);
     notices_clear(&row->notices);
     strings_clear(&row->missing_sensors);
@@ -190,7 +190,7 @@ bool reporter_interval(struct reporter *reporter, struct row *row)
 {
     bool goes_on = !period_makes_rows(reporter->info->period) || publish(reporter, row);
 
-    /* A copy of every flow of a single interval would double the memory. */
+    /* Under --exact an empty sum takes over the flows, since a copy would double the memory. */
     struct tally *sum = reporter->sum.tally, *more = row->interval->tally;
     if (tally_is_exact(sum) && sum->samples->flows.count == 0) {
         struct sample empty = sum->samples->flows;
@@ -203,8 +203,8 @@ bool reporter_interval(struct reporter *reporter, struct row *row)
 
 void reporter_set_faults(struct reporter *reporter, const struct notices *faults)
 {
-    for (size_t i = 0; i < reporter->count; i++) {
-        struct output *output = reporter->destinations[i].output;
+    for (size_t i = 0; i < reporter->output_count; i++) {
+        struct output *output = reporter->outputs[i].output;
         if (output->set_faults)
             output->set_faults(output, faults);
     }
@@ -226,13 +226,13 @@ void reporter_close(struct reporter *reporter, struct strings *errors)
 {
     finish_incidents(reporter);
     /* The last first, since an output may look at an earlier one. */
-    for (size_t i = reporter->count; i-- > 0;) {
-        struct output *output = reporter->destinations[i].output;
+    for (size_t i = reporter->output_count; i-- > 0;) {
+        struct output *output = reporter->outputs[i].output;
         struct error error;
         if (!output->close(output, &error))
             strings_add(errors, error.text);
     }
-    free(reporter->destinations);
+    free(reporter->outputs);
     detector_free(reporter->detector);
     incidents_clear(&reporter->ended_in_row);
     top_finder_free(reporter->top_finder);

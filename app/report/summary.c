@@ -12,7 +12,8 @@
 
 #define COUNT_WIDTH 11
 
-static void nominate(struct highlight *best, struct highlight candidate)
+/* `best` has the highest score first. */
+static void keep_if_high(struct highlight *best, struct highlight candidate)
 {
     for (size_t i = 0; i < HIGHLIGHTS; i++) {
         if (candidate.score > best[i].score) {
@@ -26,13 +27,13 @@ static void nominate(struct highlight *best, struct highlight candidate)
 void summary_add(struct summary *summary, const struct row *interval)
 {
     struct hll_count flows = interval->counts[FLOWS];
-    nominate(summary->peaks,
-             (struct highlight){interval->start, interval->end, flows.value, flows});
+    keep_if_high(summary->peaks,
+                 (struct highlight){interval->start, interval->end, flows.value, flows});
     if (summary->intervals++ > 0 && interval->start > summary->last_end)
-        nominate(summary->gaps,
-                 (struct highlight){.start = summary->last_end,
-                                    .end = interval->start,
-                                    .score = (uint64_t)(interval->start - summary->last_end)});
+        keep_if_high(summary->gaps,
+                     (struct highlight){.start = summary->last_end,
+                                        .end = interval->start,
+                                        .score = (uint64_t)(interval->start - summary->last_end)});
     summary->last_end = interval->end;
 }
 
@@ -84,16 +85,26 @@ static void print_sensors(struct buffer *out, const struct strings *names)
     line_end(&line);
 }
 
+static bool any_is_estimate(const struct hll_count *counts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (counts[i].low != counts[i].high)
+            return true;
+    return false;
+}
+
+static bool row_has_estimate(const struct row *row)
+{
+    for (enum side side = 0; side < SIDES; side++)
+        for (size_t i = 0; i < row->top.lists[side].count; i++)
+            if (any_is_estimate(row->top.lists[side].hosts[i].amounts, AMOUNTS))
+                return true;
+    return any_is_estimate(row->counts, MEASURES) || any_is_estimate(row->amounts, AMOUNTS);
+}
+
 static void print_legend(struct buffer *out, const struct run_info *info, const struct row *total)
 {
-    bool has_estimate = false;
-    for (enum measure m = 0; m < MEASURES; m++)
-        has_estimate |= total->counts[m].low != total->counts[m].high;
-    for (const struct host_list *list = total->top.lists; list < total->top.lists + SIDES; list++)
-        for (size_t i = 0; i < list->count; i++)
-            for (const struct hll_count *count = list->hosts[i].amounts;
-                 count < list->hosts[i].amounts + AMOUNTS; count++)
-                has_estimate |= count->low != count->high;
+    bool has_estimate = row_has_estimate(total);
     if (has_estimate)
         buffer_printf(
             out,

@@ -4,7 +4,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/basics.h"
 #include "base/zone.h"
 #include "report/incident_text.h"
 #include "report/leader.h"

@@ -1,4 +1,4 @@
-/* The table for people,. */
+/* The table for people to read: a line for each row, and a summary after the total. */
 #ifndef REPORT_TABLE_H
 #define REPORT_TABLE_H
 

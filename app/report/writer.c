@@ -92,10 +92,10 @@ void write_number(struct writer *writer, const char *name, uint64_t value)
     buffer_add(writer->out, first, (size_t)(digits + sizeof digits - first));
 }
 
-void write_real(struct writer *writer, const char *name, double value, int digits)
+void write_real(struct writer *writer, const char *name, double value)
 {
     char text[32];
-    snprintf(text, sizeof text, "%.*g", digits, value);
+    snprintf(text, sizeof text, "%.15g", value);
     if (begin_value(writer, name, true))
         buffer_printf(writer->out, "%s%s", text, strpbrk(text, ".e") ? "" : ".0");
 }

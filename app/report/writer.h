@@ -27,9 +27,10 @@ void close_list(struct writer *writer);
 void write_null(struct writer *writer, const char *name);
 void write_boolean(struct writer *writer, const char *name, bool value);
 void write_number(struct writer *writer, const char *name, uint64_t value);
-void write_real(struct writer *writer, const char *name, double value, int digits);
-void write_thousandths(struct writer *writer, const char *name,
-                       unsigned thousandths); /* to 1,000 */
+void write_real(struct writer *writer, const char *name, double value);
+
+/* From 0 to 1,000, as a number from 0.0 to 1.0. */
+void write_thousandths(struct writer *writer, const char *name, unsigned thousandths);
 
 /* For text of our own making, such as a time or an address. NULL is null. */
 void write_word(struct writer *writer, const char *name, const char *word);

@@ -1,4 +1,4 @@
-/* Who is answered. */
+/* Which requests the server answers, and who may read the history. */
 #ifndef WEB_ACCESS_H
 #define WEB_ACCESS_H
 

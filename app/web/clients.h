@@ -30,8 +30,9 @@ struct clients {
 };
 
 /*
- * There are fewer than CONNECTIONS_MAX. If it is one too many, the oldest connection of the address
- * that has the most is cut off. The caller closes sockets, and then enters CLIENT_NONE.
+ * The caller keeps fewer than CONNECTIONS_MAX open before this. If CLIENTS_MAX are connected, the
+ * oldest connection of the address that has the most is cut off. The caller closes each socket, and
+ * then puts its client in CLIENT_NONE.
  */
 struct client *clients_add(struct clients *clients, int socket, const struct sockaddr *address);
 void clients_cut_off_late(struct clients *clients);

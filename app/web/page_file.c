@@ -1,3 +1,5 @@
+#include "web/page_file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -5,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/basics.h"
 #include "web/page.h"
+#include "web/page_data.h"
 
 struct page_file {
     struct output output;

@@ -14,7 +14,7 @@
 #define ANSWER_MEGABYTES_MAX 64
 #define ADDED_NICENESS 10
 
-/* None of these names a server, or a file but a zone's. The command itself checks their values. */
+/* None can name a server, or any file but a time zone's. The command checks their values. */
 static const char *const parameters[] = {"from",       "to",        "interval", "filter",
                                          "network",    "new-since", "by",       "top",
                                          "top-prefix", "sensor",    "timezone"};
@@ -88,7 +88,7 @@ static void close_files(const struct query_process *process)
 }
 
 /* The kernel's limits hold even if the monitor is killed. */
-static void restrain(pid_t pid)
+static void limit_resources(pid_t pid)
 {
     const rlim_t size = ANSWER_MEGABYTES_MAX * MIB, seconds = QUERY_SECONDS_MAX + 1;
     setpriority(PRIO_PROCESS, (id_t)pid, getpriority(PRIO_PROCESS, 0) + ADDED_NICENESS);
@@ -106,7 +106,7 @@ static bool launch(struct query_process *process, const struct strings *argument
             ? start_own_program(&process->pid, arguments, process->output, process->messages, error)
             : fail(error, "%s", strerror(errno));
     if (has_started)
-        restrain(process->pid);
+        limit_resources(process->pid);
     else
         close_files(process);
     return has_started;

@@ -4,6 +4,7 @@
 
 #include "report/fields.h"
 #include "web/page.h"
+#include "web/page_data.h"
 #include "web/timeline.h"
 
 #define INCIDENTS_KEPT 100

@@ -9,7 +9,7 @@ struct span_of_notice {
     nanos start, end;
 };
 
-/* These name a port or a sensor, so another text is another matter. The others count something. */
+/* Each port or sensor that these name gets its own span. Other texts differ only in a count. */
 static bool names_its_subject(const char *code)
 {
     return strcmp(code, "link-down") == 0 || strcmp(code, "missing-sensor") == 0;

@@ -12,7 +12,7 @@ struct spans {
     nanos last_row_end;
 };
 
-/* Rows come in time order. Their number is bounded: past that, spans reach over their gaps. */
+/* Rows come in time order. Once there are many spans, a notice extends an old one over the gap. */
 void spans_add(struct spans *spans, const struct row *interval);
 
 /* Forgets what lies outside [from, to). */

@@ -27,7 +27,7 @@ static void write_every_kind(struct writer *writer)
     write_null(writer, "null");
     write_text(writer, "text", "a,b");
     write_boolean(writer, "boolean", true);
-    write_real(writer, "real", 0.5, 3);
+    write_real(writer, "real", 0.5);
     close_object(writer);
 }
 
@@ -50,15 +50,15 @@ static void write_numbers(struct writer *writer)
     write_number(writer, NULL, 0);
     write_number(writer, NULL, 1000);
     write_number(writer, NULL, UINT64_MAX);
-    write_real(writer, NULL, 2, 3);
-    write_real(writer, NULL, 2.0 / 3, 3);
-    write_real(writer, NULL, 1e9, 3);
+    write_real(writer, NULL, 2);
+    write_real(writer, NULL, 0.1 + 0.2);
+    write_real(writer, NULL, 1e15);
     close_list(writer);
 }
 
 static void integers_fit_64_signed_bits_and_reals_look_real(void)
 {
-    assert_writes(write_numbers, SYNTAX_JSON, "[0,1000,9223372036854775807,2.0,0.667,1e+09]");
+    assert_writes(write_numbers, SYNTAX_JSON, "[0,1000,9223372036854775807,2.0,0.3,1e+15]");
 }
 
 static void write_texts(struct writer *writer)

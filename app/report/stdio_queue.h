@@ -1,6 +1,6 @@
 /* Standard output and standard error behind queues, since whoever reads them may stop doing so. */
-#ifndef REPORT_STREAM_H
-#define REPORT_STREAM_H
+#ifndef REPORT_STDIO_QUEUE_H
+#define REPORT_STDIO_QUEUE_H
 
 #include "report/queue.h"
 

@@ -1,4 +1,4 @@
-#include "report/stream.h"
+#include "report/stdio_queue.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -9,15 +9,15 @@ struct text_item {
     char text[];
 };
 
-struct stream {
+struct file_sink {
     struct sink sink;
     int file;
 };
 
-static enum delivery stream_write(struct sink *sink, struct queue_item *const *items, size_t count,
-                                  size_t *taken, struct error *error)
+static enum delivery file_write(struct sink *sink, struct queue_item *const *items, size_t count,
+                                size_t *taken, struct error *error)
 {
-    int file = ((struct stream *)sink)->file;
+    int file = ((struct file_sink *)sink)->file;
     if (count == 0)
         return DELIVERED;
 
@@ -39,15 +39,15 @@ static enum delivery stream_write(struct sink *sink, struct queue_item *const *i
     return DELIVERED;
 }
 
-static void stream_close(struct sink *sink)
+static void leave_open(struct sink *sink)
 {
     (void)sink;
 }
 
 struct queue *stdout_queue_open(bool may_wait)
 {
-    static struct stream out = {{"standard output", "row", stream_write, stream_close},
-                                STDOUT_FILENO};
+    static struct file_sink out = {{"standard output", "row", file_write, leave_open},
+                                   STDOUT_FILENO};
     return queue_open(&out.sink, may_wait ? MIB : 16 * MIB, may_wait);
 }
 
@@ -68,7 +68,7 @@ static void add_to_log(const char *line)
 
 void log_queue_open(void)
 {
-    static struct stream err = {{NULL, "message", stream_write, stream_close}, STDERR_FILENO};
+    static struct file_sink err = {{NULL, "message", file_write, leave_open}, STDERR_FILENO};
     log_queue = queue_open(&err.sink, MIB, false);
     log_redirect(add_to_log);
 }
