@@ -160,8 +160,7 @@ static bool note_damage(const struct stores *stores, struct notices *notices)
     for (size_t i = 0; i < stores->count; i++) {
         const struct store_reader *reader = stores->readers[i];
         if (reader->damage)
-            notices_warn(notices, "store", "%s: %s; the results cover the rest", reader->name,
-                         reader->damage);
+            notices_warn(notices, "store", "%s; the results cover the rest", reader->damage);
         is_damaged |= reader->damage != NULL;
     }
     return is_damaged;

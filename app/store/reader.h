@@ -13,7 +13,10 @@ struct selection {
 
 /* Whoever takes records embeds this struct as its first member. They last for the call. */
 struct visitor {
-    /* False declines a roll-up, whose parts then come instead, and ends a search. */
+    /*
+     * False ends a `find`. In a `read` it declines the record: a roll-up's parts then come instead,
+     * and what Redis has merged for an interval comes only if one of its entries was taken.
+     */
     bool (*visit)(struct visitor *visitor, const struct record *record, bool is_rollup);
 };
 
@@ -24,7 +27,7 @@ struct store_reader {
     unsigned precision;     /* the highest stored */
     struct strings sensors; /* those of the wanted ones that it knows of */
     bool merges_sensors;    /* its sketches are of all sensors, and it may have unlisted ones */
-    char *damage;           /* the first that it met, or NULL; what could be read still counts */
+    char *damage;           /* a message about the first, or NULL. The rest is still read */
 
     /* The first start, or NEVER. */
     nanos (*next_start)(struct store_reader *reader, struct selection selection);
@@ -41,7 +44,14 @@ struct store_reader {
 static inline void reader_note_damage(struct store_reader *reader, const char *what)
 {
     if (!reader->damage)
-        reader->damage = text_of("%s", what);
+        reader->damage = text_of("%s: %s", reader->name, what);
+}
+
+/* The same for an error, which already names the store. */
+static inline void reader_note_error(struct store_reader *reader, const struct error *error)
+{
+    if (!reader->damage)
+        reader->damage = text_of("%s", error->text);
 }
 
 #endif

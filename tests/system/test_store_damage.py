@@ -47,14 +47,20 @@ def test_a_record_is_bound_to_its_sensor():
     assert "damaged" in query("h.db", status=3).err
 
 
+def test_a_failed_read_is_reported_however_long_the_path():
+    save(flows(3))
+    sql("h.db", "DROP INDEX intervals_by_last_packet")
+    assert "h.db: no such index" in query("h.db", status=3).err
+    assert query("./" * 1500 + "h.db", status=3).total["packets"] == 3
+
+
 @pytest.mark.parametrize("damage", ["DELETE FROM rollups", "UPDATE rollups SET bytes = bytes + 1"])
 def test_roll_ups_are_only_a_cache(damage):
     save(flows(300, step=900 * SECOND))
     before = query("h.db", "--interval=1d").out
     assert sql("h.db", "SELECT count(*) FROM rollups") != [(0,)]
     sql("h.db", damage)
-    status, out = attempt("query", "h.db", "--format=json", "--interval=1d")
-    assert out == before and status in (0, 3)
+    assert query("h.db", "--interval=1d").out == before
 
 
 @pytest.mark.parametrize("is_made_anew", [False, True], ids=["gone", "made anew"])

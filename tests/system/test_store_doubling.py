@@ -52,6 +52,12 @@ def test_another_interval_doubles_nothing(store, first, second):
     assert_holds(store, CAPTURE, "--interval=1m")
 
 
+def test_the_days_of_another_time_zone_double_nothing(store):
+    for zone in "UTC", "Asia/Tokyo":
+        store.save(CAPTURE, "--interval=1d", "--timezone", zone)
+    assert store.query().total["packets"] == 40
+
+
 @pytest.mark.parametrize("clash", [CAPTURE[5:10], flows(20, 100, T0, SECOND // 2)],
                          ids=["a later part", "more packets of other flows"])
 def test_what_neither_covers_nor_is_covered_is_refused_and_taken_back(store, clash):
@@ -123,3 +129,13 @@ def test_a_backup_of_an_interval_that_has_grown_since(store, key):
     Store("backup.db", key).save(CAPTURE[:25])
     store.save(CAPTURE)
     assert_count_together("backup.db", store.name, 40)
+
+
+@pytest.mark.parametrize("size", [25, 40], ids=["a part", "all"])
+def test_the_samples_of_a_copy_in_redis_count_once(store, redis, key, size):
+    copy = Store(redis().url, key)
+    copy.save(CAPTURE[:size])
+    store.save(CAPTURE)
+    for names in (copy.name, store.name), (store.name, copy.name):
+        total = query(*names, "--filter=src net 10.0.0.16/28").total
+        assert pick(total, "packets", "packets_low", "packets_high") == (16, 16, 16)

@@ -106,6 +106,19 @@ def test_saving_goes_on_in_a_new_file(veth, live, is_moved):
         assert stored_rows("alone.db") + stored_rows("h.db") == len(result.rows)
 
 
+def test_a_write_that_is_tried_again_leaves_out_no_roll_up():
+    with PipedReplay("--save", "h.db", "--top=0") as running:
+        running.feed(one_per_interval(37), until_rows=36)  # the rows of the first ten minutes
+        wait_for(lambda: stored_rows("h.db") == 36, 5)
+        sql("h.db", "CREATE TRIGGER fault BEFORE INSERT ON intervals "
+                    "BEGIN SELECT raise(ABORT, 'fault'); END")
+        running.feed(one_per_interval(1, 37), until_rows=37)
+        wait_for(lambda: "intervals wait" in running.so_far.err)
+        sql("h.db", "DROP TRIGGER fault")
+        running.finish()
+    assert sql("h.db", f"SELECT count(*) FROM rollups WHERE span = {600 * SECOND}") == [(2,)]
+
+
 def test_keep_prunes_only_its_own_sensor(live):
     old = flows(4, start=time.time_ns() - 9 * DAY)
     for sensor in "own", "imported":

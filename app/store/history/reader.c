@@ -12,8 +12,7 @@ struct reader {
 static void end_reading(struct reader *self)
 {
     if (!database_end(&self->database))
-        reader_note_damage(&self->reader,
-                           self->database.error.text + strlen(self->reader.name) + strlen(": "));
+        reader_note_error(&self->reader, &self->database.error);
 }
 
 static nanos next_start(struct store_reader *reader, struct selection selection)

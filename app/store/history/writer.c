@@ -8,6 +8,12 @@
 #include "store/history/rollup.h"
 #include "store/history/schema.h"
 
+/* Of the intervals that a run has written. */
+struct starts {
+    nanos first;  /* or NEVER */
+    nanos latest; /* its roll-ups are still to be written */
+};
+
 struct history_writer {
     struct sink sink;
     char *path;
@@ -16,9 +22,8 @@ struct history_writer {
     struct database database; /* without a handle while it is closed */
     bool is_failing;
 
-    int64_t run;        /* marks the rows that a refused replay takes back */
-    nanos first_start;  /* of the intervals that it was given, or NEVER */
-    nanos latest_start; /* that of the last one, whose roll-ups are still to be written */
+    int64_t run; /* marks the rows that a refused replay takes back */
+    struct starts starts;
 };
 
 static void disconnect(struct history_writer *writer)
@@ -146,8 +151,8 @@ static void take_back_run(struct history_writer *writer, const struct stored_sen
     database_step(&writer->database, database_prepare(&writer->database,
                                                       "DELETE FROM intervals WHERE sensor = ?1 "
                                                       "AND start BETWEEN ?2 AND ?3 AND run = ?4",
-                                                      sensor->id, writer->first_start,
-                                                      writer->latest_start, writer->run));
+                                                      sensor->id, writer->starts.first,
+                                                      writer->starts.latest, writer->run));
     take_back_findings(sensor, writer->run);
 }
 
@@ -173,10 +178,10 @@ static bool add_record(struct history_writer *writer, struct record *record, str
         bind_record(insert, record);
         database_step(&writer->database, insert);
     }
-    if (writer->first_start != NEVER)
-        roll_up(&sensor, writer->config.identity.old_tunnels, writer->latest_start, start);
-    writer->first_start = MIN(writer->first_start, start);
-    writer->latest_start = start;
+    if (writer->starts.first != NEVER)
+        roll_up(&sensor, writer->config.identity.old_tunnels, writer->starts.latest, start);
+    writer->starts.first = MIN(writer->starts.first, start);
+    writer->starts.latest = start;
     return true;
 }
 
@@ -214,6 +219,7 @@ static enum delivery write_items(struct history_writer *writer, struct queue_ite
     if (config->keep && !database->has_failed && (count || writer->is_failing))
         prune(database, config->sensor, config->keep, count ? time_of(items[0]) : wall_clock());
 
+    const struct starts before = writer->starts;
     database_run(database, "BEGIN IMMEDIATE");
     bool is_accepted = check_identity(writer, error);
     if (is_accepted) {
@@ -224,6 +230,7 @@ static enum delivery write_items(struct history_writer *writer, struct queue_ite
         is_accepted = add_item(writer, items[i], error);
     if (database_end_writing(database, config->keep ? PRUNING_ROOM : 0))
         return is_accepted ? DELIVERED : REFUSED;
+    writer->starts = before;
     *error = database->error;
     return TRY_LATER;
 }
@@ -248,10 +255,10 @@ static void close_writer(struct sink *sink)
     struct history_writer *writer = (struct history_writer *)sink;
     struct database *database = &writer->database;
 
-    if (writer->first_start != NEVER && !writer->is_failing && database->handle) {
+    if (writer->starts.first != NEVER && !writer->is_failing && database->handle) {
         database_run(database, "BEGIN IMMEDIATE");
         struct stored_sensor sensor = enrol_sensor(writer, 0);
-        roll_up(&sensor, writer->config.identity.old_tunnels, writer->latest_start, NEVER);
+        roll_up(&sensor, writer->config.identity.old_tunnels, writer->starts.latest, NEVER);
         database_end_writing(database, 0);
     }
     disconnect(writer);
@@ -278,7 +285,7 @@ struct sink *history_writer_open(const char *path, struct store_config config, s
         .sink = {own_path, "interval", write_batch, close_writer},
         .path = own_path,
         .config = config,
-        .first_start = NEVER,
+        .starts.first = NEVER,
     };
     arc4random_buf(&writer->run, sizeof writer->run);
 

@@ -19,8 +19,7 @@ struct reader {
 
 static void lose_connection(struct reader *self)
 {
-    const char *text = self->error.text, *name = self->reader.name;
-    reader_note_damage(&self->reader, text + strlen(name) + strspn(text + strlen(name), ": "));
+    reader_note_error(&self->reader, &self->error);
     self->is_lost = true;
 }
 
@@ -87,17 +86,17 @@ static void sampled_add(struct sampled *sum, struct sampled more)
                             sum->packets + more.packets};
 }
 
-/* Returns false if one is damaged. */
+/* Returns false if one is damaged. If all are declined, `*sampled` is as if there were none. */
 static bool visit_entries(const redisReply *fields, uint32_t seed, struct sampled *sampled,
                           struct visitor *visitor)
 {
-    bool are_sound = true;
+    bool are_sound = true, is_any_taken = false;
     for (size_t i = 0; i < fields->elements; i += 2) {
         struct entry entry;
         const struct record *record = &entry.record;
         if (entry_parse(reply_text(fields, i + 1), seed, &entry)) {
             bool has_samples = record->values[COLUMN_SAMPLES].type != VALUE_NULL;
-            visitor->visit(visitor, record, false);
+            is_any_taken |= visitor->visit(visitor, record, false);
             sampled_add(sampled,
                         (struct sampled){record_number(record, COLUMN_START),
                                          record_number(record, COLUMN_END),
@@ -107,6 +106,8 @@ static bool visit_entries(const redisReply *fields, uint32_t seed, struct sample
         }
         entry_release(&entry);
     }
+    if (!is_any_taken)
+        *sampled = (struct sampled){NEVER};
     return are_sound;
 }
 

@@ -190,7 +190,8 @@ static bool add_overlapping(struct visitor *visitor, const struct record *record
     (void)is_rollup;
 
     extent_add(&overlap->extent, record);
-    if (place->interval.length != overlap->ours->interval.length ||
+    if (place->interval.start != overlap->ours->interval.start ||
+        place->interval.length != overlap->ours->interval.length ||
         strcmp(place->field, overlap->ours->field) != 0)
         places_add(&overlap->others, place->interval, place->field);
     return true;
