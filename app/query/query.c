@@ -81,10 +81,10 @@ void query_describe(const struct query *query, struct run_info *info, struct cou
     if (settings->new_since != NEVER)
         info->new_since = plain_time_text(settings->new_since, 0);
     counting->precision = query->precision;
-    if (!query->stores.model)
+    if (!query->stores.reference)
         return;
 
-    const struct identity *identity = &query->stores.model->identity;
+    const struct identity *identity = &query->stores.reference->identity;
     sprintf(info->fingerprint.text, "%.16s", identity_fingerprint(identity));
     for (enum flow_kind kind = FLOW_PAIR; kind <= FLOW_FIVE_TUPLE; kind++)
         if (strcmp(identity->flow, flow_kind_name(kind)) == 0)

@@ -1,5 +1,4 @@
-/* The third source of intervals: the stores, over a range, as a total or regrouped. It needs no
- * key. */
+/* The third source of intervals: a range of the stores, as a total or in rows. It needs no key. */
 #ifndef QUERY_QUERY_H
 #define QUERY_QUERY_H
 
@@ -16,10 +15,11 @@ struct query;
  */
 struct query *query_open(struct query_settings *settings, enum status *status, struct error *error);
 
-/* Sets what the stores tell of the run: its subjects, fingerprint and method. */
+/* Sets what the stores tell of the run: its subjects, fingerprint, flow and precision. */
 void query_describe(const struct query *query, struct run_info *info,
                     struct count_config *counting);
 
+/* Reports the rows and the total. A store that is damaged or unread makes it STATUS_PARTIAL. */
 enum status query_run(struct query *query, struct reporter *reporter);
 void query_close(struct query *query);
 

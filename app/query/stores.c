@@ -1,130 +1,13 @@
 #include "query/stores.h"
 
-#include "store/extent.h"
-#include "store/history/history.h"
-#include "store/output.h"
-#include "store/redis/redis.h"
+#include "query/copies.h"
+#include "store/items.h"
 
 /* A narrowed range is read in at least so many parts, for enough entries of a small customer. */
 #define FEWEST_PARTS 200
 
 /* Up to this much of a sensor's time can be read interval by interval, for an exact answer. */
 #define EXACT_RANGE_MAX (6 * HOUR)
-
-static enum status open_reader(const struct query_settings *settings, const char *name,
-                               struct store_reader **reader, struct error *error)
-{
-    struct redis_url url;
-    if (!is_redis_url(name)) {
-        struct selection all_read = {0, settings->to, MIN(settings->from, settings->new_since)};
-        bool needs_samples = settings->names_hosts || query_is_narrowed(settings);
-        *reader = history_reader_open(name, settings->sensors, all_read, needs_samples, error);
-    } else if (settings->sensors->count) {
-        error_set(error, "Redis has the sensors' sketches merged, so --sensor cannot pick among "
-                         "them; query those sensors' history files");
-        return STATUS_USAGE;
-    } else if (redis_url_parse(name, settings->redis_password, &url, error)) {
-        *reader = redis_reader_open(url, error);
-    } else {
-        return STATUS_USAGE;
-    }
-    return *reader ? STATUS_OK : STATUS_PARTIAL;
-}
-
-/* Of two copies of an interval the earlier store's counts, and Redis cannot leave one out. */
-static void add_reader(struct stores *stores, struct store_reader *reader)
-{
-    size_t place = stores->count++;
-    for (; place > 0 && reader->merges_sensors && !stores->readers[place - 1]->merges_sensors;
-         place--)
-        stores->readers[place] = stores->readers[place - 1];
-    stores->readers[place] = reader;
-
-    /* One that has both fingerprints can be compared with any other. */
-    const struct identity *identity = &reader->identity;
-    if (*identity_fingerprint(identity) &&
-        (!stores->model || (*identity->fingerprints[0] && *identity->fingerprints[1])))
-        stores->model = reader;
-}
-
-static bool is_named_earlier(const struct strings *names, size_t place)
-{
-    for (size_t i = 0; i < place; i++)
-        if (strcmp(names->items[i], names->items[place]) == 0 ||
-            is_same_file(names->items[i], names->items[place]))
-            return true;
-    return false;
-}
-
-static bool can_merge(const struct stores *stores, struct error *error)
-{
-    for (size_t i = 0; i < stores->count; i++) {
-        const struct store_reader *reader = stores->readers[i];
-        if (*identity_fingerprint(&reader->identity) &&
-            !identities_match(&reader->identity, reader->name, &stores->model->identity,
-                              stores->model->name, error))
-            return false;
-    }
-    return true;
-}
-
-/* A mistyped name must not pass for a quiet sensor. */
-static bool has_sensors(const struct stores *stores, const struct strings *wanted,
-                        struct error *error)
-{
-    for (size_t i = 0; i < wanted->count; i++) {
-        bool is_found = false;
-        for (size_t j = 0; j < stores->count; j++)
-            is_found |= strings_contain(&stores->readers[j]->sensors, wanted->items[i]);
-        if (!is_found)
-            return fail(error,
-                        "no sensor '%s' in this history; a query without --sensor lists them",
-                        wanted->items[i]);
-    }
-    return true;
-}
-
-enum status stores_open(struct stores *stores, const struct query_settings *settings,
-                        struct error *error)
-{
-    const struct strings *names = settings->histories;
-    *stores = (struct stores){
-        .readers = must(calloc(names->count, sizeof(struct store_reader *))),
-        .range = {0, settings->to, settings->from},
-        .longest_thinned = NEVER,
-        .latest_end = NEVER,
-    };
-
-    for (size_t i = 0; i < names->count; i++) {
-        struct store_reader *reader;
-        if (is_named_earlier(names, i))
-            continue;
-        enum status status = open_reader(settings, names->items[i], &reader, error);
-        if (status == STATUS_USAGE)
-            return status;
-        if (status == STATUS_OK)
-            add_reader(stores, reader);
-        else
-            strings_add(&stores->unread, error->text);
-    }
-    if (stores->count == 0) {
-        char *reasons = strings_join(&stores->unread, "; ");
-        error_set(error, "%s", reasons);
-        free(reasons);
-        return STATUS_FAILED;
-    }
-    return can_merge(stores, error) && has_sensors(stores, settings->sensors, error)
-               ? STATUS_OK
-               : STATUS_FAILED;
-}
-
-void stores_close(struct stores *stores)
-{
-    for (size_t i = 0; i < stores->count; i++)
-        stores->readers[i]->close(stores->readers[i]);
-    free(stores->readers);
-    strings_clear(&stores->unread);
-}
 
 nanos stores_next_start(const struct stores *stores, nanos from)
 {
@@ -137,41 +20,6 @@ nanos stores_next_start(const struct stores *stores, nanos from)
     return earliest;
 }
 
-/* A search of another store for the packets of one record. */
-struct search {
-    struct visitor visitor;
-    struct selection range;
-    const struct record *ours;
-    bool is_rollup;
-    bool wins_ties; /* the other store does */
-    bool is_found;
-};
-
-/* Live rows have their own times as their packets', so two of them can only be equal or unlike. */
-static bool is_live(const struct record *record, const struct traffic *traffic)
-{
-    return traffic->last == record_number(record, COLUMN_END);
-}
-
-static bool compare_record(struct visitor *visitor, const struct record *record, bool is_rollup)
-{
-    struct search *search = (struct search *)visitor;
-    (void)is_rollup;
-
-    if (record_number(record, COLUMN_START) >= search->range.to ||
-        record_number(record, COLUMN_END) <= search->range.after || !record_is_intact(record))
-        return true;
-    struct extent theirs = extent_of(record), ours = extent_of(search->ours);
-    if (search->is_rollup)
-        search->is_found = true;
-    else if (extent_covers(&theirs, &ours))
-        search->is_found =
-            extent_covers(&ours, &theirs) ? search->wins_ties : !is_live(record, &theirs.traffic);
-    extent_release(&theirs);
-    extent_release(&ours);
-    return !search->is_found;
-}
-
 struct summing {
     struct visitor visitor;
     const struct stores *stores;
@@ -179,22 +27,15 @@ struct summing {
     struct interval *sum;
 };
 
-/* For an interval, whether another store's counts instead; for a roll-up, whether any could. */
 static bool is_in_another_store(const struct summing *summing, const struct record *record,
                                 bool is_rollup)
 {
     const struct stores *stores = summing->stores;
-    struct traffic times = record_traffic(record);
-    struct search search = {{compare_record}, stores->range, record, is_rollup};
-
-    for (size_t i = 0; i < stores->count && !search.is_found; i++) {
-        struct store_reader *other = stores->readers[i];
-        search.wins_ties = i < summing->current;
-        if (i != summing->current &&
-            (other->merges_sensors || strings_contain(&other->sensors, record->sensor)))
-            other->find(other, record->sensor, &times, &search.visitor);
-    }
-    return search.is_found;
+    for (size_t i = 0; i < stores->count; i++)
+        if (i != summing->current && store_supersedes(stores->readers[i], stores->range,
+                                                      i < summing->current, record, is_rollup))
+            return true;
+    return false;
 }
 
 static bool is_thinned(const struct interval *stored)
@@ -202,7 +43,7 @@ static bool is_thinned(const struct interval *stored)
     return stored->tally->samples && stored->tally->samples->flows.complete_level > 0;
 }
 
-static bool serves(const struct stores *stores, const struct interval *stored, bool is_rollup)
+static bool is_usable(const struct stores *stores, const struct interval *stored, bool is_rollup)
 {
     return stored->end <= stores->latest_end &&
            !(is_rollup && is_thinned(stored) &&
@@ -224,7 +65,7 @@ static bool add_record(struct visitor *visitor, const struct record *record, boo
     if (flows && hll_precision(flows) > reader->precision)
         reader_note_damage(reader, "its note of the precision is damaged");
 
-    bool counts = serves(summing->stores, &stored, is_rollup) &&
+    bool counts = is_usable(summing->stores, &stored, is_rollup) &&
                   (!record->sensor || !is_in_another_store(summing, record, is_rollup));
     if (counts && summing->stores->narrowing)
         narrow_interval(summing->stores->narrowing, &stored);
@@ -293,10 +134,10 @@ static bool look_for_thinning(struct visitor *visitor, const struct record *reco
     struct interval stored;
     if (search->is_found || !record_decode(record, "", &stored))
         return search->is_found;
-    bool is_whole = !is_thinned(&stored);
+    bool has_every_flow = !is_thinned(&stored);
     interval_release(&stored);
-    search->is_found = !is_whole && !is_rollup;
-    return is_whole;
+    search->is_found = !has_every_flow && !is_rollup;
+    return has_every_flow;
 }
 
 static bool intervals_have_every_flow(const struct stores *stores)

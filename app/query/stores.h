@@ -10,11 +10,11 @@ struct stores {
     struct store_reader **readers;
     size_t count;
     struct selection range;
-    const struct store_reader *model; /* the first that has anything, or NULL */
-    struct strings unread;            /* why, for each that could not be opened */
+    const struct store_reader *reference; /* of the identity; NULL if all are empty */
+    struct strings unread;                /* why, for each that could not be opened */
 
     const struct narrowing *narrowing; /* or NULL */
-    nanos longest_thinned;             /* a longer roll-up serves only if it has every flow */
+    nanos longest_thinned;             /* a longer roll-up is used only if it has every flow */
     nanos latest_end;                  /* an interval that ends later is left out */
 };
 

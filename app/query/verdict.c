@@ -117,8 +117,8 @@ static bool flag_proves_match(const struct filter *filter, const struct sample_e
 }
 
 /* Tries each packet that the flow is certain to have had. */
-static bool has_witness(const struct filter *filter, const struct sample_entry *flow,
-                        const struct packet_facts *all)
+static bool some_packet_proves_match(const struct filter *filter, const struct sample_entry *flow,
+                                     const struct packet_facts *all)
 {
     if (flow->marks & MARK_SOME_PORTLESS &&
         (accepts(filter, as_later_fragment(*all)) ||
@@ -139,7 +139,8 @@ enum verdict verdict_on_flow(const struct filter *filter, const struct sample_en
     struct packet_facts facts =
         facts_of(flow, length_within(flow->packets == 1 ? flow->bytes : 0, flow->bytes));
     enum verdict verdict = verdict_of(judge_any(filter, flow, &facts));
-    return verdict == MAY_MATCH && has_witness(filter, flow, &facts) ? SOME_MATCH : verdict;
+    return verdict == MAY_MATCH && some_packet_proves_match(filter, flow, &facts) ? SOME_MATCH
+                                                                                  : verdict;
 }
 
 enum verdict verdict_on_packet(const struct filter *filter, const struct sample_entry *packet)

@@ -27,7 +27,7 @@ void extent_release(struct extent *extent)
     extent->flows = NULL;
 }
 
-/* If so, adding the other changes nothing. */
+/* Whether adding `other` to `one` would change nothing. */
 static bool sketch_covers(const struct hll *one, const struct hll *other)
 {
     struct hll *both = must(hll_new(MIN(hll_precision(one), hll_precision(other))));

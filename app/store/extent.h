@@ -38,7 +38,10 @@ enum store_action {
     STORE_REFUSE,
 };
 
-/* What to do with a replayed record, given the sensor's stored ones whose times overlap it. */
+/*
+ * What to do with a replayed record, given the sensor's stored ones whose times overlap it. A
+ * refusal sets the error.
+ */
 enum store_action action_for_replayed(const struct record *record, const struct extent *stored,
                                       const char *store_name, struct error *error);
 

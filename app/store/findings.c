@@ -65,13 +65,13 @@ static bool is_store_behind(const struct findings *findings)
 }
 
 /* A replay goes through many minutes each second, and only its last state is of use. */
-static bool has_paused_enough(struct findings *findings)
+static bool passes_throttle(struct findings *findings)
 {
     nanos now = steady_clock();
-    bool has_paused = findings->paused_at && now - findings->paused_at >= SECOND;
-    if (has_paused || !findings->paused_at)
-        findings->paused_at = now;
-    return has_paused;
+    bool passes = findings->throttled_since && now - findings->throttled_since >= SECOND;
+    if (passes || !findings->throttled_since)
+        findings->throttled_since = now;
+    return passes;
 }
 
 void findings_send(struct findings *findings, nanos now)
@@ -84,7 +84,7 @@ void findings_send(struct findings *findings, nanos now)
         send_incidents(findings);
     }
     if (now / MINUTE != findings->detector_sent / MINUTE &&
-        (findings->is_live || has_paused_enough(findings))) {
+        (findings->is_live || passes_throttle(findings))) {
         findings->detector_sent = now;
         send_detector(findings);
     }

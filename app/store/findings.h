@@ -18,7 +18,8 @@ struct findings {
     const struct detector *detector;
     struct incidents changed;
     nanos incidents_sent, detector_sent; /* in the traffic's time; 0 makes them due */
-    nanos paused_at; /* a replay's saving of the detector, by the steady clock */
+    nanos
+        throttled_since; /* a replay saves the detector a second after this, by the steady clock */
 };
 
 /* The detector lasts until findings_finish. */

@@ -4,8 +4,9 @@
  *
  *     all:  | parts | --top | --by | --top-prefix (2) | sources | destinations |
  *     list: | hosts | is tied | host ...
- *     host: | address (packet/prefix.h) | flows | packets | bytes | peak - start | service
- * (count/hosts.h) |
+ *     host: | address | flows | packets | bytes | peak - start | service |
+ *
+ * packet/prefix.h has the form of an address, and count/hosts.h that of a service.
  */
 #ifndef STORE_HOST_LISTS_H
 #define STORE_HOST_LISTS_H

@@ -40,6 +40,7 @@ struct short_text identity_text(const struct identity *identity)
 bool identities_match(const struct identity *one, const char *one_name,
                       const struct identity *other, const char *other_name, struct error *error)
 {
+    /* The first fingerprints are compared, unless one side has only the second. */
     size_t which = !*one->fingerprints[0] || !*other->fingerprints[0];
     const char *ones = one->fingerprints[which], *others = other->fingerprints[which];
 

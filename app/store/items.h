@@ -1,5 +1,4 @@
-/* What a store's writer gets from its queue. Only intervals are counted when they wait or are lost.
- */
+/* What a store's writer gets from its queue. Only intervals count as waiting or lost. */
 #ifndef STORE_ITEMS_H
 #define STORE_ITEMS_H
 

@@ -37,6 +37,7 @@ struct store_config store_config_of(const struct run_info *info, nanos keep)
         .precision = info->counting->precision,
         .period = info->period,
         .keep = keep,
+        .is_live = info->traits & HAS_POLLERS,
         .claim_count = info->traits & HAS_POLLERS ? info->subjects->count : 0,
         .view = hash_port(info, ""),
     };
@@ -92,6 +93,7 @@ static enum output_state store_write(struct output *output, const struct row *ro
     tally.samples = self->info->top.count ? tally.samples : NULL;
     struct interval stored = {row->start, row->end, &tally, .peaks = row->top};
     memcpy(stored.labels, self->labels, sizeof stored.labels);
+    /* A stored host needs the time of its peak. Only a query's outputs show that. */
     for (struct host_list *list = stored.peaks.lists; list < stored.peaks.lists + SIDES; list++)
         for (size_t i = 0; i < list->count; i++)
             list->hosts[i].peak = row->start;
@@ -140,7 +142,7 @@ struct output *store_output_open(struct sink *writer, bool saves_detector,
         {store_write, store_close, store_notify}, info, text_of("%s", writer->name)};
     bool is_live = info->traits & HAS_POLLERS;
     bool has_rollups = info->top.count && info->period.length < SHORTEST_ROLLUP;
-    self->rollup = interval_make(has_rollups ? new_rollup_tally(self->info) : NULL);
+    self->rollup = interval_make(has_rollups ? new_rollup_tally(info) : NULL);
     strings_add(&self->labels[LABEL_SENSOR], info->sensor);
     strings_add(&self->labels[LABEL_FILTER], info->filter);
     strings_add(&self->labels[LABEL_TUNNELS], tunnel_mode_name(info->counting->rules.tunnels.mode));

@@ -13,7 +13,8 @@ struct store_config {
     struct identity identity;
     unsigned precision;
     struct period period;
-    nanos keep; /* 0: as the store does by default */
+    nanos keep; /* 0 for ever, which only a history allows */
+    bool is_live;
 
     /*
      * Live packets are always new, so two live runs must not share what they watch. A claim is a

@@ -27,7 +27,7 @@ struct store_reader {
     unsigned precision;     /* the highest stored */
     struct strings sensors; /* those of the wanted ones that it knows of */
     bool merges_sensors;    /* its sketches are of all sensors, and it may have unlisted ones */
-    char *damage;           /* a message about the first, or NULL. The rest is still read */
+    char *damage;           /* a message about the first damage that it met, or NULL */
 
     /* The first start, or NEVER. */
     nanos (*next_start)(struct store_reader *reader, struct selection selection);

@@ -60,21 +60,23 @@ struct encoded {
     struct record record;
 };
 
-/* The interval has one sensor. The record has no checksum yet. */
+/* Returns a new record, without a checksum yet. The interval has one sensor. */
 struct encoded *record_encode(const struct interval *interval);
 
 /* Its samples get the room of the whole span, however little of that the interval covers. */
 struct encoded *record_encode_rollup(const struct interval *interval, nanos span);
 
+/* Sets its checksum. */
 void record_sign(struct record *record, uint32_t seed);
 
 /* Whether a sensor's record matches its checksum, if it has one. */
 bool record_is_intact(const struct record *record);
 
+/* Its counters. One without a sensor has none. */
 struct traffic record_traffic(const struct record *record);
 
 /*
- * The one gate for stored bytes. Makes a new interval, or returns false for a damaged record.
+ * Makes a new interval, or returns false for a damaged record. Any bytes are safe to pass.
  * `tunnels` is the mode of one that names none.
  */
 bool record_decode(const struct record *record, const char *tunnels, struct interval *interval);

@@ -4,6 +4,7 @@ import re
 import sqlite3
 import subprocess
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -28,6 +29,11 @@ def metric(running, name, labels='{store="redis"}'):
     address = re.search(r"http://\S+", running.so_far.err)[0]
     text = opener.open(address + "metrics").read().decode()
     return float(re.search(f"(?m)^{name}{labels} (.*)", text)[1])
+
+
+def bounds(start, end):
+    return [f"--{name}={time.strftime('%F %T', time.gmtime(at))}"
+            for name, at in (("from", start), ("to", end))]
 
 
 def attempt(*arguments):

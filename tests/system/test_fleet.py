@@ -61,7 +61,7 @@ def test_a_cluster_of_three_nodes(namespace, redis, key):
         single.ask("PFDEBUG", "GETREG", FIRST + ":flows")
 
 
-def test_ranges_over_more_than_a_page_of_the_index(redis, key):
+def test_a_range_over_unlike_intervals_in_another_database(redis, key):
     server = redis()
     for sensor, interval in ("a", "250ms"), ("b", "1s"):
         replay(write("a", pcap(flows(600, step=SECOND // 4))), "--redis", server.url + "?db=3",

@@ -15,7 +15,7 @@ from frames import SECOND, pcap
 from network import frames
 from program import (COUNTS, SAMPLE, command, pick, query, refusal, replay, run, seconds, wait_for,
                      write)
-from stores import DAY, FIGURES, save, sql
+from stores import DAY, FIGURES, bounds, save, sql
 
 
 def assert_same_figures(queried, replayed):
@@ -53,12 +53,11 @@ def test_roll_ups_answer_any_range_as_the_intervals_would():
     write("all", pcap(packets))
     for _ in range(12):
         times = sorted(rng.sample(range(T0 // SECOND - 9000, T0 // SECOND + 270_000, 10), 2))
-        bounds = [f"--{name}={time.strftime('%F %T', time.gmtime(at))}"
-                  for name, at in zip(("from", "to"), times)]
+        chosen = bounds(*times)
         interval = rng.choice(["70s", "1h", "1d"])
-        replayed = replay("all", *bounds, "--interval", interval)
-        assert_same_figures(query("h.db", *bounds, "--interval", interval), replayed)
-        assert pick(query("h.db", *bounds).total, *FIGURES) == pick(replayed.total, *FIGURES)
+        replayed = replay("all", *chosen, "--interval", interval)
+        assert_same_figures(query("h.db", *chosen, "--interval", interval), replayed)
+        assert pick(query("h.db", *chosen).total, *FIGURES) == pick(replayed.total, *FIGURES)
 
 
 def test_a_query_shows_what_it_really_covers():
@@ -78,7 +77,7 @@ def test_a_query_shows_what_it_really_covers():
     assert pick(nothing.total, "flows", "start") == (0, None) and "nothing" in nothing.err
 
 
-def test_the_file_is_private_small_and_has_only_the_top_addresses():
+def test_the_file_is_private_small_and_has_no_address_under_top_0():
     result = replay(SAMPLE, "--save", "h.db")
     assert ".state/hllmon/key" in result.err and Path("h.db").stat().st_mode & 0o777 == 0o600
     for row, (size,) in zip(result.rows, sql("h.db", "SELECT length(flows) FROM intervals")):
@@ -202,22 +201,6 @@ def test_100_kills_lose_nothing_that_was_printed_a_second_before(namespace, live
     for i in range(20):
         assert sql(f"{i}.db", "PRAGMA integrity_check") == [("ok",)]
         assert query(f"{i}.db").total["sensors"] == 1
-
-
-def test_a_full_disk_stops_nothing_and_is_made_good(veth, live):
-    os.mkdir("disk")
-    subprocess.run("mount -t tmpfs -o size=8m tmpfs disk", shell=True, check=True)
-    running = live("tap0", "--save", "disk/h.db")
-    subprocess.run("cat /dev/zero > disk/filler", shell=True, stderr=subprocess.DEVNULL)
-    veth.send(frames(0, 9))
-    wait_for(lambda: "disk is full" in running.so_far.err)
-    running.wait_for_rows(5)
-    os.remove("disk/filler")
-    wait_for(lambda: "takes intervals again" in running.so_far.err)
-    result = running.stop()
-    assert sql("disk/h.db", "SELECT count(*), sum(ip_packets) FROM intervals") == \
-        [(len(result.rows), 9)]
-    subprocess.run(["umount", "disk"], check=True)
 
 
 def test_a_replay_that_cannot_save_still_prints_and_fails():

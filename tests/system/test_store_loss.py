@@ -152,6 +152,19 @@ def fill_the_disk(spare=0):
     os.truncate("disk/filler", os.path.getsize("disk/filler") - spare)
 
 
+def test_a_full_disk_stops_nothing_and_is_made_good(disk, veth, live):
+    running = live("tap0", "--save", "disk/h.db")
+    fill_the_disk()
+    veth.send(frames(0, 9))
+    wait_for(lambda: "disk is full" in running.so_far.err)
+    running.wait_for_rows(5)
+    os.remove("disk/filler")
+    wait_for(lambda: "takes intervals again" in running.so_far.err)
+    result = running.stop()
+    assert sql("disk/h.db", "SELECT count(*), sum(ip_packets) FROM intervals") == \
+        [(len(result.rows), 9)]
+
+
 def test_keep_makes_room_on_a_disk_that_is_full_at_the_start(disk, veth, live):
     save_a_bulky_day(days_ago=9)
     fill_the_disk(spare=96 * 1024)

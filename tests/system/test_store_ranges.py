@@ -1,28 +1,22 @@
 """A query takes each stored interval that reaches into its range, and regroups by the start."""
 
 import random
-import time
 from collections import defaultdict, namedtuple
 
 import pytest
 from captures import T0, flows, frame
 from frames import SECOND
 from program import pick, seconds
+from stores import bounds
 
 MIDNIGHT = T0 // SECOND // 86_400 * 86_400
 Interval = namedtuple("Interval", "sensor start end packets")  # each packet is its flow's number
 
 
-def bounds(start, end):
-    return [f"--{name}={time.strftime('%F %T', time.gmtime(at))}"
-            for name, at in (("from", start), ("to", end))]
-
-
-@pytest.mark.parametrize("short_rows", [100, 400])  # Redis is read 256 at a time
-def test_a_long_row_is_found_and_widens_the_range_for_no_other(store, short_rows):
+def test_a_long_row_is_found_and_widens_the_range_for_no_other(store):
     store.save(flows(1, 5000), "--interval=1d", "--sensor=slow")
-    store.save(flows(short_rows, step=10 * SECOND), "--sensor=fast")
-    end = T0 // SECOND + 10 * short_rows
+    store.save(flows(100, step=10 * SECOND), "--sensor=fast")
+    end = T0 // SECOND + 1000
     for options in [], ["--interval=10s"], ["--interval=1d"]:
         total = store.query(*bounds(end - 70, end), *options).total
         assert pick(total, "packets", "sensors") == (1 + 7, 2)

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "intervals.h"
+#include "store/redis/connection.h"
 #include "store/redis/entry.h"
 #include "store/redis/layout.h"
 
@@ -82,10 +83,17 @@ static void an_entry_of_0_1_0_needs_no_checksum(void)
 
 static void intervals_are_named_in_seconds(void)
 {
-    CU_ASSERT_STRING_EQUAL(listed_name((struct listed){NOON, 10 * SECOND}).text, "10:1772366400");
-    CU_ASSERT_STRING_EQUAL(
-        listed_name((struct listed){NOON + 50 * MILLISECOND, 25 * MILLISECOND}).text,
-        "0.025:1772366400.050");
+    static const struct {
+        struct bounds interval;
+        const char *name;
+    } cases[] = {
+        {{NOON, NOON + 10 * SECOND}, "10:1772366400"},
+        {{NOON + 50 * MILLISECOND, NOON + 75 * MILLISECOND}, "0.025:1772366400.050"},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        CU_ASSERT_STRING_EQUAL(interval_name(cases[i].interval).text, cases[i].name);
+        CU_ASSERT(is_same_interval(interval_named(cases[i].name), cases[i].interval));
+    }
 }
 
 /* A connection whose server, at `*peer`, has already answered its next command. */

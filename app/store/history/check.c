@@ -39,3 +39,15 @@ bool history_check(const char *path, struct identity identity, struct error *err
     database_close(&database);
     return is_usable;
 }
+
+bool history_needs_its_key(const char *path)
+{
+    struct database database;
+    struct identity identity;
+    if (!database_open(&database, path, false, &(struct error){""}))
+        return false;
+    bool needs = database_read_method(&database, &identity, &(unsigned){0}) &&
+                 *identity_fingerprint(&identity);
+    database_close(&database);
+    return needs;
+}

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define BUSY_MILLISECONDS 5000
+#define NOT_OURS "%s is not a history file of hllmon, and is left alone"
 
 static bool check(struct database *database, int result)
 {
@@ -58,7 +59,7 @@ static bool recognise(struct database *database, struct error *error)
     database->version = read_pragma(database, "PRAGMA user_version");
     if (database->has_failed ? sqlite3_errcode(database->handle) == SQLITE_NOTADB
                              : application != APPLICATION_ID)
-        return fail(error, "%s is not a history file of hllmon, and is left alone", database->path);
+        return fail(error, NOT_OURS, database->path);
     return database->has_failed ||
            (database->version >= 1 && database->version <= SCHEMA_VERSION) ||
            fail(error, "%s has history schema %d, and this hllmon knows only %d; use a newer one",
@@ -70,12 +71,12 @@ static bool may_open(const char *path, const char *real_path, struct error *erro
 {
     struct stat status;
     if (stat(real_path, &status) == 0 && !S_ISREG(status.st_mode))
-        return fail(error, "%s is not a history file of hllmon, and is left alone", path);
+        return fail(error, NOT_OURS, path);
 
-    struct database glance = {.path = path};
-    connect_to(&glance, real_path, true);
-    bool may = recognise(&glance, error);
-    database_close(&glance);
+    struct database immutable = {.path = path};
+    connect_to(&immutable, real_path, true);
+    bool may = recognise(&immutable, error);
+    database_close(&immutable);
     return may;
 }
 
@@ -86,7 +87,8 @@ bool database_open(struct database *database, const char *path, bool for_writing
     char *real_path = realpath(path, NULL);
     bool is_open =
         (real_path && access(real_path, R_OK) == 0) || fail(error, "%s: %s", path, strerror(errno));
-    if (is_open && (is_open = may_open(path, real_path, error))) {
+    is_open = is_open && may_open(path, real_path, error);
+    if (is_open) {
         connect_to(database, real_path, !for_writing && is_at_rest_and_read_only(real_path));
         /* The checkpoint after each write does the syncing. Pruning must not fill the log. */
         database_run(database, for_writing ? "PRAGMA synchronous = NORMAL; "
@@ -132,9 +134,11 @@ bool database_read_method(struct database *database, struct identity *identity, 
                    *precision >= HLL_MIN_PRECISION && *precision <= HLL_MAX_PRECISION;
     }
     sqlite3_reset(method);
-    if (!is_sound && !database->has_failed)
-        database->has_failed = !fail(
-            &database->error, "%s is damaged: it does not say how it was counted", database->path);
+    if (!is_sound && !database->has_failed) {
+        database->has_failed = true;
+        error_set(&database->error, "%s is damaged: it does not say how it was counted",
+                  database->path);
+    }
     return is_sound;
 }
 

@@ -35,7 +35,7 @@ static void drop_claim(const struct folder_lock *lock, uint64_t claim)
 }
 
 /* A folder takes only shared locks, so each run takes one and then looks for another's. */
-bool take_claim(const struct folder_lock *lock, uint64_t claim)
+bool folder_lock_claim(const struct folder_lock *lock, uint64_t claim)
 {
     struct flock ours = byte_of(lock, claim, F_RDLCK), theirs = byte_of(lock, claim, F_WRLCK);
     if (fcntl(lock->folder, F_OFD_SETLK, &ours) != 0 ||
@@ -45,9 +45,10 @@ bool take_claim(const struct folder_lock *lock, uint64_t claim)
     return false;
 }
 
-bool create_under_lock(const struct folder_lock *lock, const char *history, struct error *error)
+bool folder_lock_create_history(const struct folder_lock *lock, const char *history,
+                                struct error *error)
 {
-    for (nanos since = steady_clock(); !take_claim(lock, CREATION);) {
+    for (nanos since = steady_clock(); !folder_lock_claim(lock, CREATION);) {
         if (steady_clock() - since > CREATION_TIME_MAX)
             return fail(error, "%s: another run takes too long to make it", history);
         nap(arc4random_uniform(10 * MILLISECOND));

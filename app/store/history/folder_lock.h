@@ -16,9 +16,10 @@ struct folder_lock {
 struct folder_lock folder_lock_open(const char *history);
 
 /* Calls schema_create while no other run does. */
-bool create_under_lock(const struct folder_lock *lock, const char *history, struct error *error);
+bool folder_lock_create_history(const struct folder_lock *lock, const char *history,
+                                struct error *error);
 
 /* Returns false if another run holds this claim on the history. */
-bool take_claim(const struct folder_lock *lock, uint64_t claim);
+bool folder_lock_claim(const struct folder_lock *lock, uint64_t claim);
 
 #endif

@@ -8,8 +8,7 @@
 /* Makes the file if there is none, and upgrades an older one. */
 struct sink *history_writer_open(const char *path, struct store_config config, struct error *error);
 
-/* Gives the detector what the last run with this view saved. Call it before the writer's first
- * item. */
+/* Gives the detector what the last run with this view saved. Call it before the first write. */
 void history_restore_detector(struct sink *sink, struct detector *detector);
 
 /* Reads the wanted sensors, or all if that list is empty, within `range`. `path` outlives it. */

@@ -1,6 +1,6 @@
 #include "store/history/incidents.h"
 
-#include "store/seal.h"
+#include "store/checksum.h"
 
 /* The bytes go to the last parameter. */
 static void insert_bytes(struct database *database, sqlite3_stmt *insert, struct buffer *bytes)
@@ -23,8 +23,8 @@ void insert_incidents(const struct stored_sensor *sensor, int64_t run,
 {
     for (size_t i = 0; i < item->count; i++) {
         const struct incident *incident = &item->incidents[i];
-        struct buffer sealed = {0};
-        incident_seal(sensor->name, incident, &sealed);
+        struct buffer stored = {0};
+        stored_incident_encode(sensor->name, incident, &stored);
         sqlite3_stmt *upsert =
             database_prepare(sensor->database,
                              "INSERT INTO incidents (sensor, run, id, start, end, ongoing, bytes) "
@@ -33,7 +33,7 @@ void insert_incidents(const struct stored_sensor *sensor, int64_t run,
                              "WHERE (?5, NOT ?6) >= (end, NOT ongoing)",
                              sensor->id, run, (int64_t)incident->id, incident->start, incident->end,
                              incident->is_ongoing);
-        insert_bytes(sensor->database, upsert, &sealed);
+        insert_bytes(sensor->database, upsert, &stored);
     }
 }
 
@@ -50,7 +50,7 @@ bool select_incidents(const struct stored_sensor *sensor, nanos from, nanos to,
         sensor->id, from, to);
     while (database_step(sensor->database, rows)) {
         struct incident incident;
-        if (incident_unseal(sensor->name, first_column(rows), &incident) &&
+        if (stored_incident_decode(sensor->name, first_column(rows), &incident) &&
             incident.start == sqlite3_column_int64(rows, 1) &&
             incident.end == sqlite3_column_int64(rows, 2))
             incidents_add(list, &incident, SIZE_MAX);
@@ -63,14 +63,14 @@ bool select_incidents(const struct stored_sensor *sensor, nanos from, nanos to,
 void insert_detector(const struct stored_sensor *sensor, int64_t run, int64_t view,
                      const struct detector_item *item)
 {
-    struct buffer sealed = {0};
-    seal(sensor->name, item->bytes, item->size, &sealed);
+    struct buffer stored = {0};
+    add_with_checksum(sensor->name, item->bytes, item->size, &stored);
     sqlite3_stmt *upsert = database_prepare(
         sensor->database,
         "INSERT INTO detectors (view, sensor, run, time, bytes) VALUES (?1, ?2, ?3, ?4, ?5) "
         "ON CONFLICT (view) DO UPDATE SET run = ?3, time = ?4, bytes = ?5 WHERE ?4 >= time",
         view, sensor->id, run, item->time);
-    insert_bytes(sensor->database, upsert, &sealed);
+    insert_bytes(sensor->database, upsert, &stored);
 }
 
 bool restore_detector(struct database *database, const char *sensor, int64_t view,
@@ -82,7 +82,7 @@ bool restore_detector(struct database *database, const char *sensor, int64_t vie
         return true;
 
     struct scanner in = first_column(row);
-    bool is_sound = unseal(sensor, &in) && detector_restore(detector, in.at, in.left);
+    bool is_sound = strip_checksum(sensor, &in) && detector_restore(detector, in.at, in.left);
     sqlite3_reset(row);
     if (!is_sound)
         database_step(database,

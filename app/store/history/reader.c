@@ -3,13 +3,13 @@
 #include "store/history/schema.h"
 #include "store/history/select.h"
 
-struct reader {
+struct history_reader {
     struct store_reader reader;
     struct database database;
     struct stored_sensor *sensors; /* as in reader.sensors */
 };
 
-static void end_reading(struct reader *self)
+static void end_reading(struct history_reader *self)
 {
     if (!database_end(&self->database))
         reader_note_error(&self->reader, &self->database.error);
@@ -17,7 +17,7 @@ static void end_reading(struct reader *self)
 
 static nanos next_start(struct store_reader *reader, struct selection selection)
 {
-    struct reader *self = (struct reader *)reader;
+    struct history_reader *self = (struct history_reader *)reader;
     nanos earliest = NEVER;
     for (size_t i = 0; i < reader->sensors.count; i++) {
         nanos start = select_first_start(&self->sensors[i], selection);
@@ -30,9 +30,9 @@ static nanos next_start(struct store_reader *reader, struct selection selection)
 static void read_selection(struct store_reader *reader, struct selection selection,
                            struct visitor *visitor)
 {
-    struct reader *self = (struct reader *)reader;
+    struct history_reader *self = (struct history_reader *)reader;
     for (size_t i = 0; i < reader->sensors.count; i++) {
-        if (selection.to - selection.from >= rollup_spans[0]) /* it takes several statements */
+        if (selection.to - selection.from >= SHORTEST_ROLLUP) /* it takes several statements */
             database_run(&self->database, "BEGIN");
         select_range(&self->sensors[i], selection, ROLLUP_LEVELS, visitor);
         end_reading(self);
@@ -42,7 +42,7 @@ static void read_selection(struct store_reader *reader, struct selection selecti
 static void find(struct store_reader *reader, const char *sensor, const struct traffic *times,
                  struct visitor *visitor)
 {
-    struct reader *self = (struct reader *)reader;
+    struct history_reader *self = (struct history_reader *)reader;
     for (size_t i = 0; i < reader->sensors.count; i++)
         if (strcmp(self->sensors[i].name, sensor) == 0)
             select_overlapping(&self->sensors[i], times, visitor, &(int64_t){0});
@@ -52,7 +52,7 @@ static void find(struct store_reader *reader, const char *sensor, const struct t
 static void list_incidents(struct store_reader *reader, nanos from, nanos to,
                            struct incidents *list)
 {
-    struct reader *self = (struct reader *)reader;
+    struct history_reader *self = (struct history_reader *)reader;
     for (size_t i = 0; i < reader->sensors.count; i++) {
         if (!select_incidents(&self->sensors[i], from, to, list))
             reader_note_damage(reader, "a stored incident is damaged");
@@ -62,7 +62,7 @@ static void list_incidents(struct store_reader *reader, nanos from, nanos to,
 
 static void close_reader(struct store_reader *reader)
 {
-    struct reader *self = (struct reader *)reader;
+    struct history_reader *self = (struct history_reader *)reader;
     database_close(&self->database);
     strings_clear(&reader->sensors);
     free(reader->damage);
@@ -70,7 +70,7 @@ static void close_reader(struct store_reader *reader)
     free(self);
 }
 
-static void list_sensors(struct reader *self, const struct strings *wanted)
+static void list_sensors(struct history_reader *self, const struct strings *wanted)
 {
     struct strings *names = &self->reader.sensors;
     sqlite3_stmt *rows =
@@ -92,19 +92,27 @@ static void list_sensors(struct reader *self, const struct strings *wanted)
     }
 }
 
-static void check_structure(struct reader *self, struct selection range)
+/* Damage here would hide all of a sensor's intervals, which no checksum could tell. */
+static bool are_sensors_sound(struct database *database)
 {
-    struct database *database = &self->database;
-    bool is_sound = database_number(
-        database,
-        database_prepare(database,
-                         "SELECT quick_check = 'ok' AND (NOT EXISTS (SELECT 1 FROM intervals) OR "
-                         "(SELECT max(sensor) FROM intervals) IN (SELECT id FROM sensors NOT "
-                         "INDEXED)) AND (SELECT "
-                         "total(id) FROM sensors NOT INDEXED) = (SELECT total(id) FROM sensors "
-                         "WHERE name >= '') FROM pragma_quick_check('sensors')",
-                         0),
-        false);
+    static const char *const checks[] = {
+        "SELECT quick_check = 'ok' FROM pragma_quick_check('sensors')",
+        /* None is cut off the end of the table. */
+        "SELECT NOT EXISTS (SELECT 1 FROM intervals) "
+        "OR (SELECT max(sensor) FROM intervals) IN (SELECT id FROM sensors NOT INDEXED)",
+        /* The table agrees with its index of names. */
+        "SELECT (SELECT total(id) FROM sensors NOT INDEXED) = "
+        "(SELECT total(id) FROM sensors WHERE name >= '')",
+    };
+    for (size_t i = 0; i < LENGTH(checks); i++)
+        if (!database_number(database, database_prepare(database, checks[i], 0), false))
+            return false;
+    return true;
+}
+
+static void check_structure(struct history_reader *self, struct selection range)
+{
+    bool is_sound = are_sensors_sound(&self->database);
     for (size_t i = 0; i < self->reader.sensors.count; i++)
         is_sound = is_sound && indexes_agree(&self->sensors[i], range);
     end_reading(self);
@@ -116,14 +124,14 @@ struct store_reader *history_reader_open(const char *path, const struct strings 
                                          struct selection range, bool needs_samples,
                                          struct error *error)
 {
-    struct reader *self = must(malloc(sizeof *self));
+    struct history_reader *self = must(malloc(sizeof *self));
     struct store_reader *reader = &self->reader;
-    *self = (struct reader){.reader = {.name = path,
-                                       .next_start = next_start,
-                                       .read = read_selection,
-                                       .find = find,
-                                       .list_incidents = list_incidents,
-                                       .close = close_reader}};
+    *self = (struct history_reader){.reader = {.name = path,
+                                               .next_start = next_start,
+                                               .read = read_selection,
+                                               .find = find,
+                                               .list_incidents = list_incidents,
+                                               .close = close_reader}};
     if (database_open(&self->database, path, false, error)) {
         self->database.skips_samples = !needs_samples;
         database_run(&self->database, "BEGIN");
@@ -137,16 +145,4 @@ struct store_reader *history_reader_open(const char *path, const struct strings 
     }
     close_reader(reader);
     return NULL;
-}
-
-bool history_needs_its_key(const char *path)
-{
-    struct database database;
-    struct identity identity;
-    if (!database_open(&database, path, false, &(struct error){""}))
-        return false;
-    bool needs = database_read_method(&database, &identity, &(unsigned){0}) &&
-                 *identity_fingerprint(&identity);
-    database_close(&database);
-    return needs;
 }

@@ -43,7 +43,7 @@ static void insert_rollup(const struct stored_sensor *sensor, nanos span, nanos 
 
 void offer_rollup(const struct stored_sensor *sensor, struct record *record)
 {
-    const nanos span = rollup_spans[0];
+    const nanos span = SHORTEST_ROLLUP;
     nanos start = record_number(record, COLUMN_START), bucket = align_down(start, span);
     struct traffic traffic = record_traffic(record);
 

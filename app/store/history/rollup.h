@@ -13,8 +13,7 @@
  */
 void roll_up(const struct stored_sensor *sensor, const char *old_tunnels, nanos from, nanos to);
 
-/* Stores a shortest roll-up that came ready-made, if it is of just the intervals that are stored.
- */
+/* Stores a ready-made SHORTEST_ROLLUP, if it is the union of exactly the stored intervals. */
 void offer_rollup(const struct stored_sensor *sensor, struct record *record);
 
 #endif

@@ -3,6 +3,7 @@
 #define STORE_HISTORY_SCHEMA_H
 
 #include "store/history/database.h"
+#include "store/items.h"
 
 /* The lengths of the roll-ups, each a multiple of the one before. */
 #define ROLLUP_LEVELS 3

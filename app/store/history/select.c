@@ -4,7 +4,7 @@
 #include "store/history/schema.h"
 
 /* No interval that starts earlier can reach `after`. */
-static struct selection narrowed(const struct stored_sensor *sensor, struct selection selection)
+static struct selection clamped(const struct stored_sensor *sensor, struct selection selection)
 {
     selection.from = MAX(selection.from, selection.after - sensor->longest);
     selection.to = MIN(selection.to, TIME_MAX + DAY);
@@ -13,7 +13,7 @@ static struct selection narrowed(const struct stored_sensor *sensor, struct sele
 
 nanos select_first_start(const struct stored_sensor *sensor, struct selection selection)
 {
-    selection = narrowed(sensor, selection);
+    selection = clamped(sensor, selection);
     sqlite3_stmt *first = database_prepare(
         sensor->database,
         "SELECT start FROM intervals WHERE sensor = ?1 AND start >= ?2 AND start < ?3 "
@@ -54,7 +54,7 @@ static bool visit_rollup(const struct stored_sensor *sensor, nanos span, nanos b
     return visitor->visit(visitor, &record, true);
 }
 
-/* Returns where the roll-up that holds `start` ends, or 0 if none served. */
+/* Returns where the roll-up that holds `start` ends, or 0 if none was taken. */
 static nanos visit_longest_rollup(const struct stored_sensor *sensor, struct selection rest,
                                   nanos start, size_t levels, struct visitor *visitor)
 {
@@ -70,16 +70,15 @@ static nanos visit_longest_rollup(const struct stored_sensor *sensor, struct sel
 void select_range(const struct stored_sensor *sensor, struct selection selection, size_t levels,
                   struct visitor *visitor)
 {
-    const nanos shortest = rollup_spans[0];
-    struct selection rest = narrowed(sensor, selection);
+    struct selection rest = clamped(sensor, selection);
 
-    while (levels > 0 && rest.to - rest.from >= shortest) {
+    while (levels > 0 && rest.to - rest.from >= SHORTEST_ROLLUP) {
         nanos start = select_first_start(sensor, rest);
         if (start >= rest.to)
             return;
         rest.from = visit_longest_rollup(sensor, rest, start, levels, visitor);
         if (!rest.from) {
-            rest.from = MIN(align_down(start, shortest) + shortest, rest.to);
+            rest.from = MIN(align_down(start, SHORTEST_ROLLUP) + SHORTEST_ROLLUP, rest.to);
             visit_intervals(sensor, (struct selection){start, rest.from, rest.after}, visitor);
         }
     }
@@ -89,8 +88,7 @@ void select_range(const struct stored_sensor *sensor, struct selection selection
 void select_overlapping(const struct stored_sensor *sensor, const struct traffic *times,
                         struct visitor *visitor, int64_t *rowid)
 {
-    /* A sensor's packets are stored once, so in either order the overlapping rows are neighbours.
-     */
+    /* A sensor's packets are stored once, so the overlapping rows are neighbours in any index. */
     bool has_index = sensor->database->version >= 2;
     const char *sql = has_index ? "SELECT $columns, rowid FROM intervals WHERE sensor = ?1 "
                                   "AND last_packet >= ?2 ORDER BY last_packet"
@@ -104,8 +102,9 @@ void select_overlapping(const struct stored_sensor *sensor, const struct traffic
         database_read_record(rows, &record);
         *rowid = sqlite3_column_int64(rows, sqlite3_column_count(rows) - 1);
         struct traffic stored = record_traffic(&record);
-        if (times_overlap(&stored, times) ? !visitor->visit(visitor, &record, false)
-                                          : has_index && stored.first > times->last)
+        if (has_index && stored.first > times->last)
+            break;
+        if (times_overlap(&stored, times) && !visitor->visit(visitor, &record, false))
             break;
     }
     sqlite3_reset(rows);
@@ -118,7 +117,7 @@ bool indexes_agree(const struct stored_sensor *sensor, struct selection selectio
     static const char sql[] =
         "SELECT (" DIGEST "intervals_by_start" IN_RANGE ") IS (" DIGEST
         "intervals_by_last_packet" IN_RANGE " AND last_packet BETWEEN ?2 AND ?3 + ?4)";
-    selection = narrowed(sensor, selection);
+    selection = clamped(sensor, selection);
     return sensor->database->version < 2 ||
            database_number(sensor->database,
                            database_prepare(sensor->database, sql, sensor->id, selection.from,

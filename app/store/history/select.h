@@ -16,7 +16,7 @@ struct stored_sensor {
 /* The first start, or NEVER. */
 nanos select_first_start(const struct stored_sensor *sensor, struct selection selection);
 
-/* Visits each interval once: in the longest roll-up, of the first `levels`, that serves. */
+/* Visits each interval once: by the longest roll-up that is taken, of the first `levels`. */
 void select_range(const struct stored_sensor *sensor, struct selection selection, size_t levels,
                   struct visitor *visitor);
 
@@ -24,8 +24,7 @@ void select_range(const struct stored_sensor *sensor, struct selection selection
 void select_overlapping(const struct stored_sensor *sensor, const struct traffic *times,
                         struct visitor *visitor, int64_t *rowid);
 
-/* Whether the two indexes list the same intervals. A checksum cannot vouch for a row that is
- * missed. */
+/* Whether the two indexes list the same intervals. No checksum can tell that a row is missed. */
 bool indexes_agree(const struct stored_sensor *sensor, struct selection selection);
 
 /* A roll-up's checksum vouches for its place too. */

@@ -38,9 +38,9 @@ static enum delivery connect_writer(struct history_writer *writer, struct error 
 {
     writer->lock = folder_lock_open(writer->path);
     for (size_t i = 0; i < writer->config.claim_count; i++)
-        if (!take_claim(&writer->lock, writer->config.claims[i]))
+        if (!folder_lock_claim(&writer->lock, writer->config.claims[i]))
             return refuse_second_run(&writer->config, writer->path, error);
-    return create_under_lock(&writer->lock, writer->path, error) &&
+    return folder_lock_create_history(&writer->lock, writer->path, error) &&
                    database_open(&writer->database, writer->path, true, error)
                ? DELIVERED
                : TRY_LATER;
@@ -81,17 +81,17 @@ static void write_method(struct history_writer *writer)
 }
 
 /* Its longest interval bounds the search for one that reaches over a time. */
-static struct stored_sensor enrol_sensor(struct history_writer *writer, nanos length)
+static struct stored_sensor upsert_sensor(struct history_writer *writer, nanos length)
 {
-    sqlite3_stmt *enrol =
+    sqlite3_stmt *upsert =
         database_prepare(&writer->database,
                          "INSERT INTO sensors (longest, name) VALUES (?1, ?2) ON CONFLICT (name) "
                          "DO UPDATE SET longest = max(longest, ?1) RETURNING id",
                          length);
-    bind_text(enrol, 2, writer->config.sensor);
+    bind_text(upsert, 2, writer->config.sensor);
     return (struct stored_sensor){
         .database = &writer->database,
-        .id = database_number(&writer->database, enrol, 0),
+        .id = database_number(&writer->database, upsert, 0),
         .name = writer->config.sensor,
         .seed = identity_seed(&writer->config.identity),
     };
@@ -102,7 +102,7 @@ struct overlap {
     struct visitor visitor;
     const struct record *ours;
     struct extent extent;
-    bool has_twin;
+    bool has_copy; /* one with the same checksum */
     int64_t rowid, *rowids;
     size_t count;
 };
@@ -117,15 +117,15 @@ static bool add_overlapping(struct visitor *visitor, const struct record *record
     overlap->rowids[overlap->count++] = overlap->rowid;
     if (record_is_intact(record)) {
         extent_add(&overlap->extent, record);
-        overlap->has_twin |=
+        overlap->has_copy |=
             record_number(record, COLUMN_CHECKSUM) == record_number(overlap->ours, COLUMN_CHECKSUM);
     }
     return true;
 }
 
-/* Deletes the rows that the record replaces. */
-static enum store_action make_way(const struct stored_sensor *sensor, const struct record *record,
-                                  struct error *error)
+/* Decides what to do with a replayed record, and deletes the rows that it replaces. */
+static enum store_action resolve_overlap(const struct stored_sensor *sensor,
+                                         const struct record *record, struct error *error)
 {
     struct database *database = sensor->database;
     struct traffic times = record_traffic(record);
@@ -133,7 +133,7 @@ static enum store_action make_way(const struct stored_sensor *sensor, const stru
     select_overlapping(sensor, &times, &overlap.visitor, &overlap.rowid);
 
     enum store_action action =
-        overlap.has_twin && overlap.count == 1 ? STORE_SKIP
+        overlap.has_copy && overlap.count == 1 ? STORE_SKIP
         : overlap.count && !overlap.extent.records
             ? STORE_REPLACE
             : action_for_replayed(record, &overlap.extent, database->path, error);
@@ -159,12 +159,12 @@ static void take_back_run(struct history_writer *writer, const struct stored_sen
 static bool add_record(struct history_writer *writer, struct record *record, struct error *error)
 {
     nanos start = record_number(record, COLUMN_START);
-    struct stored_sensor sensor = enrol_sensor(writer, record_number(record, COLUMN_END) - start);
+    struct stored_sensor sensor = upsert_sensor(writer, record_number(record, COLUMN_END) - start);
     record_sign(record, sensor.seed);
 
     /* Live packets are always new, even when the clock has stepped back over stored times. */
     enum store_action action =
-        writer->config.claim_count ? STORE_ADD : make_way(&sensor, record, error);
+        writer->config.is_live ? STORE_ADD : resolve_overlap(&sensor, record, error);
     if (action == STORE_REFUSE) {
         take_back_run(writer, &sensor);
         return false;
@@ -191,7 +191,7 @@ static bool add_item(struct history_writer *writer, struct queue_item *item, str
     if (item->kind == ITEM_INTERVAL)
         return add_record(writer, record_in(item), error);
 
-    struct stored_sensor sensor = enrol_sensor(writer, 0);
+    struct stored_sensor sensor = upsert_sensor(writer, 0);
     if (item->kind == ITEM_ROLLUP)
         offer_rollup(&sensor, record_in(item));
     else if (item->kind == ITEM_INCIDENTS)
@@ -257,7 +257,7 @@ static void close_writer(struct sink *sink)
 
     if (writer->starts.first != NEVER && !writer->is_failing && database->handle) {
         database_run(database, "BEGIN IMMEDIATE");
-        struct stored_sensor sensor = enrol_sensor(writer, 0);
+        struct stored_sensor sensor = upsert_sensor(writer, 0);
         roll_up(&sensor, writer->config.identity.old_tunnels, writer->starts.latest, NEVER);
         database_end_writing(database, 0);
     }

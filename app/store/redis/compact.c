@@ -51,17 +51,12 @@ static long long compact_once(struct redis_connection *connection, const char *k
     redisReply *pieces =
         redis_ask_line(connection, &error, "LRANGE %s 0 %d", key, PIECES_AT_ONCE - 1);
     if (pieces && pieces->elements > 1 && merge_pieces(pieces, length, &merged)) {
-        struct redis_command command = {0};
-        command_add(&command, "EVAL");
-        command_add(&command, "%s", compact_lua);
-        command_add(&command, "1");
+        struct redis_command command = script_command(compact_lua, 1);
         command_add(&command, "%s", key);
         command_add_bytes(&command, pieces->element[0]->str, pieces->element[0]->len);
         command_add(&command, "%zu", pieces->elements);
         command_add_bytes(&command, merged.bytes, merged.size);
-        redisReply *reply = redis_ask(connection, &command, &error);
-        left = reply ? reply->integer : 0;
-        freeReplyObject(reply);
+        redis_ask_integer(connection, &command, &left, &error);
     }
     freeReplyObject(pieces);
     buffer_release(&merged);

@@ -6,7 +6,8 @@
 #ifndef STORE_REDIS_COMPACT_H
 #define STORE_REDIS_COMPACT_H
 
-#include "store/redis/layout.h"
+#include "store/record.h"
+#include "store/redis/connection.h"
 
 /* In all three, `length` is the time that the samples are of. */
 

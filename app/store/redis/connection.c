@@ -32,6 +32,15 @@ void command_add(struct redis_command *command, const char *format, ...)
     free(word);
 }
 
+struct redis_command script_command(const char *script, size_t key_count)
+{
+    struct redis_command command = {0};
+    command_add(&command, "EVAL");
+    command_add(&command, "%s", script);
+    command_add(&command, "%zu", key_count);
+    return command;
+}
+
 static void disconnect(struct redis_connection *connection)
 {
     redisFree(connection->context);
@@ -224,11 +233,12 @@ redisReply *redis_ask(struct redis_connection *connection, struct redis_command 
     return NULL;
 }
 
-bool redis_tell(struct redis_connection *connection, struct redis_command *command,
-                struct error *error)
+bool redis_ask_integer(struct redis_connection *connection, struct redis_command *command,
+                       long long *integer, struct error *error)
 {
     redisReply *reply = redis_ask(connection, command, error);
     bool succeeded = reply;
+    *integer = reply ? reply->integer : 0;
     freeReplyObject(reply);
     return succeeded;
 }
@@ -252,4 +262,9 @@ void redis_connection_release(struct redis_connection *connection)
 {
     disconnect(connection);
     redis_url_release(&connection->url);
+}
+
+const char *reply_text(const redisReply *list, size_t place)
+{
+    return place < list->elements && list->element[place]->str ? list->element[place]->str : "";
 }

@@ -23,6 +23,9 @@ struct redis_command {
 void command_add_bytes(struct redis_command *command, const void *bytes, size_t size);
 PRINTF_LIKE(2) void command_add(struct redis_command *command, const char *format, ...);
 
+/* Begins an EVAL. So many keys have to be added, and then the script's arguments. */
+struct redis_command script_command(const char *script, size_t key_count);
+
 /*
  * Sends and releases the command, which has to be safe to repeat. Returns a new reply, or NULL for
  * any kind of error.
@@ -30,9 +33,9 @@ PRINTF_LIKE(2) void command_add(struct redis_command *command, const char *forma
 redisReply *redis_ask(struct redis_connection *connection, struct redis_command *command,
                       struct error *error);
 
-/* The same for a command whose reply is of no use. */
-bool redis_tell(struct redis_connection *connection, struct redis_command *command,
-                struct error *error);
+/* The same, but it returns whether it succeeded. `*integer` is the reply if that is one, else 0. */
+bool redis_ask_integer(struct redis_connection *connection, struct redis_command *command,
+                       long long *integer, struct error *error);
 
 /* As redis_ask, for a command whose words are separated by spaces. */
 PRINTF_LIKE(3)
@@ -40,5 +43,8 @@ redisReply *redis_ask_line(struct redis_connection *connection, struct error *er
                            const char *format, ...);
 
 void redis_connection_release(struct redis_connection *connection);
+
+/* An element of a reply that should be a list of strings, or "". */
+const char *reply_text(const redisReply *list, size_t place);
 
 #endif

@@ -3,19 +3,16 @@
 #include <inttypes.h>
 
 #include "redis_scripts.h" /* made by scripts/embed.py */
-#include "store/seal.h"
+#include "store/checksum.h"
 
 #define INCIDENTS_KEY KEY_PREFIX "incidents"
 #define KEYS_AT_ONCE 1000
 
 /* A value for each key has to follow. */
-static struct redis_command script_command(const struct session *session,
-                                           const struct strings *keys)
+static struct redis_command incidents_command(const struct session *session,
+                                              const struct strings *keys)
 {
-    struct redis_command command = {0};
-    command_add(&command, "EVAL");
-    command_add(&command, "%s", incidents_lua);
-    command_add(&command, "%zu", 1 + keys->count);
+    struct redis_command command = script_command(incidents_lua, 1 + keys->count);
     command_add(&command, INCIDENTS_KEY);
     for (size_t i = 0; i < keys->count; i++)
         command_add(&command, "%s", keys->items[i]);
@@ -29,7 +26,7 @@ static void add_value(struct redis_command *command, const char *sensor,
     struct buffer value = {0};
     buffer_printf(&value, "%019" PRId64 "%d %s%c", incident->end, !incident->is_ongoing, sensor,
                   '\0');
-    incident_seal(sensor, incident, &value);
+    stored_incident_encode(sensor, incident, &value);
     command_add_bytes(command, value.bytes, value.size);
     buffer_release(&value);
 }
@@ -41,7 +38,7 @@ bool publish_incidents(struct session *session, const struct incidents_item *ite
     for (size_t i = 0; i < item->count; i++)
         strings_take(&keys,
                      text_of(KEY_PREFIX "incident:%s", incident_id_text(&item->incidents[i]).text));
-    struct redis_command command = script_command(session, &keys);
+    struct redis_command command = incidents_command(session, &keys);
     for (size_t i = 0; i < item->count; i++)
         add_value(&command, session->config.sensor, &item->incidents[i]);
     strings_clear(&keys);
@@ -57,10 +54,10 @@ bool publish_incidents(struct session *session, const struct incidents_item *ite
 
 bool delete_incidents(struct session *session, const struct strings *keys, struct error *error)
 {
-    struct redis_command command = script_command(session, keys);
+    struct redis_command command = incidents_command(session, keys);
     for (size_t i = 0; i < keys->count; i++)
         command_add_bytes(&command, "", 0);
-    return redis_tell(&session->connection, &command, error);
+    return redis_ask_integer(&session->connection, &command, &(long long){0}, error);
 }
 
 /* Returns false if it is damaged. */
@@ -71,9 +68,9 @@ static bool take_value(const redisReply *value, struct incident_search *search)
     struct incident incident;
 
     if (!space || head > value->len ||
-        !incident_unseal(space + 1,
-                         (struct scanner){(const uint8_t *)value->str + head, value->len - head},
-                         &incident))
+        !stored_incident_decode(
+            space + 1, (struct scanner){(const uint8_t *)value->str + head, value->len - head},
+            &incident))
         return false;
     if (incident.end > search->from && incident.start < search->to) {
         strings_add(search->sensors, incident.sensor);

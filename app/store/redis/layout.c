@@ -4,8 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "store/extent.h"
-#include "store/redis/entry.h"
+#include "base/basics.h"
 
 static struct short_text seconds_text(nanos time)
 {
@@ -15,11 +14,11 @@ static struct short_text seconds_text(nanos time)
     return out;
 }
 
-struct short_text listed_name(struct listed listed)
+struct short_text interval_name(struct bounds interval)
 {
     struct short_text out;
-    snprintf(out.text, sizeof out.text, "%.24s:%.24s", seconds_text(listed.length).text,
-             seconds_text(listed.start).text);
+    snprintf(out.text, sizeof out.text, "%.24s:%.24s",
+             seconds_text(interval.end - interval.start).text, seconds_text(interval.start).text);
     return out;
 }
 
@@ -31,107 +30,16 @@ static nanos take_seconds(const char **text)
     return llround(fmin(fmax(seconds, 0), to_seconds(TIME_MAX)) * 1000) * MILLISECOND;
 }
 
-const char *reply_text(const redisReply *list, size_t place)
+struct bounds interval_named(const char *name)
 {
-    return place < list->elements && list->element[place]->str ? list->element[place]->str : "";
+    nanos length = take_seconds(&name), start = take_seconds(&name);
+    return (struct bounds){start, start + MIN(length, DURATION_MAX)};
 }
 
-enum delivery catalog_read_method(struct catalog *catalog, struct redis_connection *connection,
-                                  struct error *error)
+struct short_text interval_key(struct bounds interval, const char *part)
 {
-    redisReply *reply = redis_ask_line(connection, error, "GET " METHOD_KEY);
-    if (!reply)
-        return connection->was_denied ? REFUSED : TRY_LATER;
-    char *text = catalog->method.text;
-    snprintf(text, sizeof catalog->method.text, "%s", reply->str ? reply->str : "");
-    freeReplyObject(reply);
-
-    catalog->identity = (struct identity){0};
-    if (!*text || (text[0] >= '1' && text[0] <= '0' + LAYOUT_VERSION && text[1] == ' ' &&
-                   identity_parse(text + 2, &catalog->identity)))
-        return DELIVERED;
-    error_set(error, "%s has keys of a layout that this hllmon does not know; use a newer one",
-              connection->url.name);
-    return REFUSED;
-}
-
-bool catalog_read_index(struct catalog *catalog, struct redis_connection *connection,
-                        struct error *error)
-{
-    redisReply *names = redis_ask_line(connection, error, "ZRANGE " INDEX_KEY " 0 -1");
-    if (!names)
-        return false;
-    catalog->count = names->elements;
-    catalog->intervals =
-        must(reallocarray(catalog->intervals, catalog->count + 1, sizeof(struct listed)));
-    for (size_t i = 0; i < catalog->count; i++) {
-        const char *name = reply_text(names, i);
-        nanos length = take_seconds(&name), start = take_seconds(&name);
-        catalog->intervals[i] = (struct listed){start, MIN(length, DURATION_MAX)};
-        catalog->longest = MAX(catalog->longest, catalog->intervals[i].length);
-    }
-    freeReplyObject(names);
-    return true;
-}
-
-size_t catalog_place_of(const struct catalog *catalog, nanos time)
-{
-    size_t low = 0;
-    for (size_t high = catalog->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (catalog->intervals[middle].start < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-struct search {
-    const char *sensor;
-    const struct traffic *times;
-    uint32_t seed;
-    struct visitor *visitor;
-    struct entry_place *place;
-    bool is_over;
-};
-
-static bool search_interval(struct search *search, struct redis_connection *connection,
-                            struct listed interval, struct error *error)
-{
-    redisReply *fields = redis_ask_line(connection, error, "HGETALL " KEY_PREFIX "%s:sensors",
-                                        listed_name(interval).text);
-    for (size_t i = 0; fields && i < fields->elements && !search->is_over; i += 2) {
-        *search->place = (struct entry_place){interval, reply_text(fields, i)};
-        if (strncmp(search->place->field, search->sensor, strlen(search->sensor)) != 0)
-            continue;
-        struct entry entry;
-        if (entry_parse(reply_text(fields, i + 1), search->seed, &entry) &&
-            strcmp(entry.record.sensor, search->sensor) == 0) {
-            struct traffic stored = record_traffic(&entry.record);
-            search->is_over = times_overlap(&stored, search->times) &&
-                              !search->visitor->visit(search->visitor, &entry.record, false);
-        }
-        entry_release(&entry);
-    }
-    freeReplyObject(fields);
-    return fields;
-}
-
-bool find_entries(const struct catalog *catalog, struct redis_connection *connection,
-                  const char *sensor, const struct traffic *times, struct listed also,
-                  struct visitor *visitor, struct entry_place *place, struct error *error)
-{
-    struct search search = {sensor, times, identity_seed(&catalog->identity), visitor, place};
-    bool succeeded = !also.length || search_interval(&search, connection, also, error);
-
-    for (size_t i = catalog_place_of(catalog, times->first - catalog->longest);
-         succeeded && !search.is_over && i < catalog->count; i++) {
-        struct listed each = catalog->intervals[i];
-        if (each.start > times->last)
-            break;
-        if (each.start + each.length > times->first && memcmp(&each, &also, sizeof also) != 0)
-            succeeded = search_interval(&search, connection, each, error);
-    }
-    return succeeded;
+    struct short_text key;
+    snprintf(key.text, sizeof key.text, KEY_PREFIX "%.40s:%.12s", interval_name(interval).text,
+             part);
+    return key;
 }

@@ -1,14 +1,14 @@
+#include "store/redis/catalog.h"
 #include "store/redis/compact.h"
 #include "store/redis/entry.h"
 #include "store/redis/incidents.h"
-#include "store/redis/layout.h"
 #include "store/redis/redis.h"
 #include "store/redis/rollup.h"
 #include "store/sample_encoding.h"
 
 #define EVICTED "an interval is damaged, or partly evicted"
 
-struct reader {
+struct redis_reader {
     struct store_reader reader;
     struct redis_connection connection;
     struct catalog catalog;
@@ -17,18 +17,19 @@ struct reader {
     bool is_lost; /* a command failed, and each further one would only wait as long */
 };
 
-static void lose_connection(struct reader *self)
+static void lose_connection(struct redis_reader *self)
 {
     reader_note_error(&self->reader, &self->error);
     self->is_lost = true;
 }
 
+/* As redis_ask_line, but a failure is noted as damage. */
 #define ask(self, ...)                                                                             \
-    heard(self, (self)->is_lost                                                                    \
-                    ? NULL                                                                         \
-                    : redis_ask_line(&(self)->connection, &(self)->error, __VA_ARGS__))
+    check_reply(self, (self)->is_lost                                                              \
+                          ? NULL                                                                   \
+                          : redis_ask_line(&(self)->connection, &(self)->error, __VA_ARGS__))
 
-static redisReply *heard(struct reader *self, redisReply *reply)
+static redisReply *check_reply(struct redis_reader *self, redisReply *reply)
 {
     if (!reply)
         lose_connection(self);
@@ -36,7 +37,7 @@ static redisReply *heard(struct reader *self, redisReply *reply)
 }
 
 /* The score of a member of the expiry index as a time, or 0. */
-static nanos expiry_of(struct reader *self, const char *member)
+static nanos expiry_of(struct redis_reader *self, const char *member)
 {
     redisReply *score = ask(self, "ZSCORE " EXPIRY_KEY " %s", member);
     double seconds = score && score->str ? strtod(score->str, NULL) : 0;
@@ -44,8 +45,8 @@ static nanos expiry_of(struct reader *self, const char *member)
     return seconds > 0 && seconds < to_seconds(TIME_MAX) ? (nanos)seconds * SECOND : 0;
 }
 
-/* By our clock, so there is a margin. */
-static bool is_due_to_last(struct reader *self, const char *member)
+/* Whether it is not yet due to expire. The server's clock is not ours, so there is a margin. */
+static bool should_exist(struct redis_reader *self, const char *member)
 {
     return expiry_of(self, member) > wall_clock() + MINUTE;
 }
@@ -54,7 +55,7 @@ static bool is_due_to_last(struct reader *self, const char *member)
 static size_t next_selected(const struct catalog *catalog, struct selection selection, size_t place)
 {
     for (; place < catalog->count && catalog->intervals[place].start < selection.to; place++)
-        if (catalog->intervals[place].start + catalog->intervals[place].length > selection.after)
+        if (catalog->intervals[place].end > selection.after)
             return place;
     return catalog->count;
 }
@@ -67,7 +68,7 @@ static size_t first_selected(const struct catalog *catalog, struct selection sel
 
 static nanos next_start(struct store_reader *reader, struct selection selection)
 {
-    const struct reader *self = (struct reader *)reader;
+    const struct redis_reader *self = (struct redis_reader *)reader;
     size_t place = first_selected(&self->catalog, selection);
     return place < self->catalog.count && !self->is_lost
                ? MAX(self->catalog.intervals[place].start, selection.from)
@@ -75,19 +76,19 @@ static nanos next_start(struct store_reader *reader, struct selection selection)
 }
 
 /* What the entries of an interval, or of several, say of the samples that belong to them. */
-struct sampled {
+struct entry_totals {
     nanos start, end; /* start is NEVER if there is no entry */
     uint64_t packets;
 };
 
-static void sampled_add(struct sampled *sum, struct sampled more)
+static void totals_add(struct entry_totals *sum, struct entry_totals more)
 {
-    *sum = (struct sampled){MIN(sum->start, more.start), MAX(sum->end, more.end),
-                            sum->packets + more.packets};
+    *sum = (struct entry_totals){MIN(sum->start, more.start), MAX(sum->end, more.end),
+                                 sum->packets + more.packets};
 }
 
-/* Returns false if one is damaged. If all are declined, `*sampled` is as if there were none. */
-static bool visit_entries(const redisReply *fields, uint32_t seed, struct sampled *sampled,
+/* Returns false if one is damaged. If all are declined, `*totals` is as if there were none. */
+static bool visit_entries(const redisReply *fields, uint32_t seed, struct entry_totals *totals,
                           struct visitor *visitor)
 {
     bool are_sound = true, is_any_taken = false;
@@ -97,34 +98,34 @@ static bool visit_entries(const redisReply *fields, uint32_t seed, struct sample
         if (entry_parse(reply_text(fields, i + 1), seed, &entry)) {
             bool has_samples = record->values[COLUMN_SAMPLES].type != VALUE_NULL;
             is_any_taken |= visitor->visit(visitor, record, false);
-            sampled_add(sampled,
-                        (struct sampled){record_number(record, COLUMN_START),
-                                         record_number(record, COLUMN_END),
-                                         has_samples ? record_traffic(record).ip_packets : 0});
+            totals_add(totals,
+                       (struct entry_totals){record_number(record, COLUMN_START),
+                                             record_number(record, COLUMN_END),
+                                             has_samples ? record_traffic(record).ip_packets : 0});
         } else {
             are_sound = false;
         }
         entry_release(&entry);
     }
     if (!is_any_taken)
-        *sampled = (struct sampled){NEVER};
+        *totals = (struct entry_totals){NEVER};
     return are_sound;
 }
 
-/* Of what all sensors have merged. */
-static bool visit_merged(struct record *record, struct sampled sampled, bool is_rollup,
+/* Visits what all sensors have merged, as a record without a sensor. */
+static bool visit_merged(struct record *record, struct entry_totals totals, bool is_rollup,
                          struct visitor *visitor)
 {
-    record->values[COLUMN_START].number = sampled.start;
-    record->values[COLUMN_END].number = sampled.end;
+    record->values[COLUMN_START].number = totals.start;
+    record->values[COLUMN_END].number = totals.end;
     return visitor->visit(visitor, record, is_rollup);
 }
 
-static bool visit_samples(const char *bytes, size_t size, struct sampled sampled, bool is_rollup,
-                          struct visitor *visitor)
+static bool visit_samples(const char *bytes, size_t size, struct entry_totals totals,
+                          bool is_rollup, struct visitor *visitor)
 {
     struct record record = {.values[COLUMN_SAMPLES] = {VALUE_BYTES, 0, bytes, size}};
-    return visit_merged(&record, sampled, is_rollup, visitor);
+    return visit_merged(&record, totals, is_rollup, visitor);
 }
 
 static uint64_t packets_of(const redisReply *pieces)
@@ -150,87 +151,88 @@ static bool read_sketches(const redisReply *strings, struct record *record)
 }
 
 /* Visits all of an interval but its samples. */
-static struct sampled read_interval(struct reader *self, const char *name, struct visitor *visitor)
+static struct entry_totals read_interval(struct redis_reader *self, struct bounds interval,
+                                         struct visitor *visitor)
 {
     /* The entries come first, so that the sketches have at least the flows that those count. */
-    redisReply *fields = ask(self, "HGETALL " KEY_PREFIX "%s:sensors", name);
-    redisReply *strings = ask(
-        self, "MGET " KEY_PREFIX "%s:flows " KEY_PREFIX "%s:sources " KEY_PREFIX "%s:destinations",
-        name, name, name);
-    struct sampled sampled = {NEVER};
+    redisReply *fields = ask(self, "HGETALL %s", interval_key(interval, "sensors").text);
+    redisReply *strings =
+        ask(self, "MGET %s %s %s", interval_key(interval, "flows").text,
+            interval_key(interval, "sources").text, interval_key(interval, "destinations").text);
+    struct entry_totals totals = {NEVER};
 
     if (fields && strings) {
         struct record sketches = {0};
         bool is_sound =
             fields->elements && read_sketches(strings, &sketches)
-                ? visit_entries(fields, identity_seed(&self->catalog.identity), &sampled, visitor)
-                : !is_due_to_last(self, name);
-        if (sampled.start != NEVER)
-            visit_merged(&sketches, sampled, false, visitor);
+                ? visit_entries(fields, identity_seed(&self->catalog.identity), &totals, visitor)
+                : !should_exist(self, interval_name(interval).text);
+        if (totals.start != NEVER)
+            visit_merged(&sketches, totals, false, visitor);
         if (!is_sound)
             reader_note_damage(&self->reader, EVICTED);
     }
     freeReplyObject(fields);
     freeReplyObject(strings);
-    return sampled;
+    return totals;
 }
 
-static void read_samples(struct reader *self, const char *name, struct sampled sampled,
-                         struct visitor *visitor)
+static void read_samples(struct redis_reader *self, struct bounds interval,
+                         struct entry_totals totals, struct visitor *visitor)
 {
-    redisReply *pieces = ask(self, "LRANGE " KEY_PREFIX "%s:samples 0 -1", name);
+    redisReply *pieces = ask(self, "LRANGE %s 0 -1", interval_key(interval, "samples").text);
     for (size_t i = 0; pieces && i < pieces->elements; i++)
-        visit_samples(pieces->element[i]->str, pieces->element[i]->len, sampled, false, visitor);
-    if (pieces && packets_of(pieces) < sampled.packets)
+        visit_samples(pieces->element[i]->str, pieces->element[i]->len, totals, false, visitor);
+    if (pieces && packets_of(pieces) < totals.packets)
         reader_note_damage(&self->reader, EVICTED);
     freeReplyObject(pieces);
 }
 
-/* Returns whether it served. It is visited in one piece, since it may be declined. */
-static bool read_rollup(struct reader *self, nanos bucket, struct sampled sampled,
+/* Returns whether it was taken. It is visited in one piece, since it may be declined. */
+static bool read_rollup(struct redis_reader *self, nanos bucket, struct entry_totals totals,
                         struct visitor *visitor)
 {
     redisReply *pieces = ask(self, "LRANGE %s 0 -1", rollup_key(bucket).text);
     struct buffer merged = {0};
-    bool serves = pieces && packets_of(pieces) == sampled.packets;
+    bool is_complete = pieces && packets_of(pieces) == totals.packets, is_taken = false;
 
-    if (serves && pieces->elements == 1)
-        serves =
-            visit_samples(pieces->element[0]->str, pieces->element[0]->len, sampled, true, visitor);
-    else if (serves)
-        serves = merge_pieces(pieces, SHORTEST_ROLLUP, &merged) &&
-                 visit_samples(merged.bytes, merged.size, sampled, true, visitor);
+    if (is_complete && pieces->elements == 1)
+        is_taken =
+            visit_samples(pieces->element[0]->str, pieces->element[0]->len, totals, true, visitor);
+    else if (is_complete)
+        is_taken = merge_pieces(pieces, SHORTEST_ROLLUP, &merged) &&
+                   visit_samples(merged.bytes, merged.size, totals, true, visitor);
     buffer_release(&merged);
     freeReplyObject(pieces);
-    return serves;
+    return is_taken;
 }
 
 /* Reads the selected intervals in the ten minutes of the one at `first`. Returns the next place. */
-static size_t read_span(struct reader *self, struct selection selection, size_t first,
+static size_t read_span(struct redis_reader *self, struct selection selection, size_t first,
                         struct visitor *visitor)
 {
     const struct catalog *catalog = &self->catalog;
     const nanos bucket = align_down(catalog->intervals[first].start, SHORTEST_ROLLUP);
     const size_t end = MAX(catalog_place_of(catalog, bucket + SHORTEST_ROLLUP), first + 1);
-    struct sampled all = {NEVER};
+    struct entry_totals all = {NEVER};
     struct {
-        struct short_text name;
-        struct sampled sampled;
+        struct bounds interval;
+        struct entry_totals totals;
     } *parts = NULL;
     size_t count = 0, place = first;
 
     for (; place < end; place = next_selected(catalog, selection, place + 1), count++) {
         parts = grow(parts, count, sizeof *parts);
-        parts[count].name = listed_name(catalog->intervals[place]);
-        parts[count].sampled = read_interval(self, parts[count].name.text, visitor);
-        sampled_add(&all, parts[count].sampled);
+        parts[count].interval = catalog->intervals[place];
+        parts[count].totals = read_interval(self, parts[count].interval, visitor);
+        totals_add(&all, parts[count].totals);
     }
     bool is_whole =
         bucket >= MAX(selection.from, selection.after) && bucket + SHORTEST_ROLLUP <= selection.to;
     if (!is_whole || !all.packets || !read_rollup(self, bucket, all, visitor))
         for (size_t i = 0; i < count; i++)
-            if (parts[i].sampled.start != NEVER)
-                read_samples(self, parts[i].name.text, parts[i].sampled, visitor);
+            if (parts[i].totals.start != NEVER)
+                read_samples(self, parts[i].interval, parts[i].totals, visitor);
     free(parts);
     return place;
 }
@@ -238,7 +240,7 @@ static size_t read_span(struct reader *self, struct selection selection, size_t 
 static void read_selection(struct store_reader *reader, struct selection selection,
                            struct visitor *visitor)
 {
-    struct reader *self = (struct reader *)reader;
+    struct redis_reader *self = (struct redis_reader *)reader;
     for (size_t place = first_selected(&self->catalog, selection); place < self->catalog.count;)
         place = read_span(self, selection, place, visitor);
 }
@@ -246,17 +248,17 @@ static void read_selection(struct store_reader *reader, struct selection selecti
 static void find(struct store_reader *reader, const char *sensor, const struct traffic *times,
                  struct visitor *visitor)
 {
-    struct reader *self = (struct reader *)reader;
+    struct redis_reader *self = (struct redis_reader *)reader;
     if (!self->is_lost &&
-        !find_entries(&self->catalog, &self->connection, sensor, times, (struct listed){0}, visitor,
-                      &(struct entry_place){0}, &self->error))
+        !catalog_find_entries(&self->catalog, &self->connection, sensor, times, (struct bounds){0},
+                              visitor, &(struct entry_place){0}, &self->error))
         lose_connection(self);
 }
 
 static void list_incidents(struct store_reader *reader, nanos from, nanos to,
                            struct incidents *list)
 {
-    struct reader *self = (struct reader *)reader;
+    struct redis_reader *self = (struct redis_reader *)reader;
     struct incident_search search = {from, to, list, &self->incident_sensors};
     if (!self->is_lost && !find_incidents(&self->connection, &search, &self->error))
         lose_connection(self);
@@ -266,7 +268,7 @@ static void list_incidents(struct store_reader *reader, nanos from, nanos to,
 
 static void close_reader(struct store_reader *reader)
 {
-    struct reader *self = (struct reader *)reader;
+    struct redis_reader *self = (struct redis_reader *)reader;
     redis_connection_release(&self->connection);
     strings_clear(&reader->sensors);
     strings_clear(&self->incident_sensors);
@@ -276,16 +278,16 @@ static void close_reader(struct store_reader *reader)
 }
 
 /* These three come and go together. A writer that found otherwise has left a mark. */
-static void check_index(struct reader *self)
+static void check_index(struct redis_reader *self)
 {
     redisReply *present = ask(self, "EXISTS " METHOD_KEY " " INDEX_KEY " " EXPIRY_KEY);
-    if ((present && present->integer % 3) || is_due_to_last(self, "damaged"))
+    if ((present && present->integer % 3) || should_exist(self, "damaged"))
         reader_note_damage(&self->reader,
                            "its index is damaged or was evicted, so intervals may be missing");
     freeReplyObject(present);
 }
 
-static void list_sensors(struct reader *self)
+static void list_sensors(struct redis_reader *self)
 {
     redisReply *names =
         ask(self, "ZRANGEBYSCORE " SENSORS_KEY " %lld +inf", (long long)(wall_clock() / SECOND));
@@ -296,8 +298,8 @@ static void list_sensors(struct reader *self)
 
 struct store_reader *redis_reader_open(struct redis_url url, struct error *error)
 {
-    struct reader *self = must(malloc(sizeof *self));
-    *self = (struct reader){
+    struct redis_reader *self = must(malloc(sizeof *self));
+    *self = (struct redis_reader){
         .reader = {.name = url.name,
                    .precision = HLL_REDIS_PRECISION,
                    .merges_sensors = true,

@@ -8,13 +8,15 @@
 
 #define REDIS_DEFAULT_KEEP (7 * DAY)
 
-/* Both take over the URL. The writer starts even if the server is away. */
+/* All three take over the URL. */
+
+/* It starts even if the server is away. */
 struct sink *redis_writer_open(struct redis_url url, struct store_config config,
                                struct error *error);
+
 struct store_reader *redis_reader_open(struct redis_url url, struct error *error);
 
-/* Whether the server is there, and would let a sensor of this identity publish. It frees the URL.
- */
+/* Whether the server is there, and would let a sensor of this identity publish. */
 bool redis_check(struct redis_url url, struct identity identity, struct error *error);
 
 #endif

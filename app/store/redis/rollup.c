@@ -19,25 +19,21 @@ bool publish_rollup(struct session *session, const struct record *record, bool i
 {
     struct short_text key = rollup_key(record_number(record, COLUMN_START));
     struct traffic traffic = record_traffic(record);
-    struct redis_command command = {0};
 
-    command_add(&command, "EVAL");
-    command_add(&command, "%s", rollup_lua);
-    command_add(&command, "2");
+    struct redis_command command = script_command(rollup_lua, 2);
     command_add(&command, "%s", key.text);
     command_add(&command, "%s:parts", key.text);
     command_add(&command, "%" PRId64, session->config.keep / SECOND);
     command_add(&command, "%s/%s/%" PRId64, record->sensor,
-                session->config.claim_count ? session->run.text : "replay", traffic.first);
+                session->config.is_live ? session->run.text : "replay", traffic.first);
     command_add(&command, "%" PRIu64, traffic.ip_packets);
     command_add_piece(&command, record->values[COLUMN_SAMPLES], SHORTEST_ROLLUP);
     command_add(&command, "%d", is_new);
 
-    redisReply *pieces = redis_ask(&session->connection, &command, error);
-    if (!pieces)
+    long long pieces;
+    if (!redis_ask_integer(&session->connection, &command, &pieces, error))
         return false;
-    compact_samples(&session->connection, key.text, SHORTEST_ROLLUP, pieces->integer);
-    freeReplyObject(pieces);
+    compact_samples(&session->connection, key.text, SHORTEST_ROLLUP, pieces);
     return true;
 }
 
@@ -47,5 +43,5 @@ bool delete_rollup(struct session *session, nanos time, struct error *error)
     command_add(&command, "DEL");
     command_add(&command, "%s", rollup_key(time).text);
     command_add(&command, "%s:parts", rollup_key(time).text);
-    return redis_tell(&session->connection, &command, error);
+    return redis_ask_integer(&session->connection, &command, &(long long){0}, error);
 }

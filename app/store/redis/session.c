@@ -10,10 +10,7 @@
 
 static enum delivery check_permissions(struct session *session, struct error *error)
 {
-    struct redis_command command = {0};
-    command_add(&command, "EVAL");
-    command_add(&command, "%s", probe_lua);
-    command_add(&command, "1");
+    struct redis_command command = script_command(probe_lua, 1);
     command_add(&command, SCRATCH_KEY);
     redisReply *denied = redis_ask(&session->connection, &command, error);
     if (!denied)
@@ -53,43 +50,45 @@ static enum delivery check_fleet(struct session *session, struct error *error)
     if (!identity_adopt(&session->config.identity, &catalog->identity, connection->url.name, error))
         return REFUSED;
     catalog->identity = session->config.identity;
-    if (!session->config.claim_count && !catalog_read_index(catalog, connection, error))
+    if (!session->config.is_live && !catalog_read_index(catalog, connection, error))
         return session_failure(session);
     if ((outcome = check_permissions(session, error)) == DELIVERED)
         warn_of_eviction(connection);
     return outcome;
 }
 
-/* Returns 1 if they are ours, 0 if another run holds one, or -1. */
-static int set_leases(struct session *session, int seconds, struct error *error)
+enum lease_state {
+    LEASES_OURS,
+    LEASES_CONTESTED, /* another run holds one */
+    LEASES_UNKNOWN,   /* the command failed */
+};
+
+static enum lease_state set_leases(struct session *session, int seconds, struct error *error)
 {
-    struct redis_command command = {0};
-    command_add(&command, "EVAL");
-    command_add(&command, "%s", lease_lua);
-    command_add(&command, "%zu", session->config.claim_count);
+    struct redis_command command = script_command(lease_lua, session->config.claim_count);
     for (size_t i = 0; i < session->config.claim_count; i++)
         command_add(&command, KEY_PREFIX "live:%016" PRIx64, session->config.claims[i]);
     command_add(&command, "%s", session->run.text);
     command_add(&command, "%d", seconds);
 
-    redisReply *reply = redis_ask(&session->connection, &command, error);
-    int result = reply ? reply->integer == 1 : -1;
-    freeReplyObject(reply);
-    return result;
+    long long are_ours;
+    if (!redis_ask_integer(&session->connection, &command, &are_ours, error))
+        return LEASES_UNKNOWN;
+    return are_ours ? LEASES_OURS : LEASES_CONTESTED;
 }
 
-/* A lease that outlasts its life is being renewed, so its holder is no crashed predecessor. */
+/* A crashed run's lease ends after LEASE_SECONDS. One that lasts longer has a running holder. */
 static enum delivery renew_leases(struct session *session, struct error *error)
 {
     nanos now = steady_clock();
-    if (!session->config.claim_count || now - session->renewed_at < RENEWAL_PERIOD)
+    if (!session->config.is_live || now - session->renewed_at < RENEWAL_PERIOD)
         return DELIVERED;
 
-    int result = set_leases(session, LEASE_SECONDS, error);
-    session->renewed_at = result > 0 ? now : 0;
-    if (result != 0) {
+    enum lease_state state = set_leases(session, LEASE_SECONDS, error);
+    session->renewed_at = state == LEASES_OURS ? now : 0;
+    if (state != LEASES_CONTESTED) {
         session->contested_since = 0;
-        return result > 0 ? DELIVERED : session_failure(session);
+        return state == LEASES_OURS ? DELIVERED : session_failure(session);
     }
     if (!session->contested_since)
         session->contested_since = now;

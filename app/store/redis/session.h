@@ -3,7 +3,7 @@
 #define STORE_REDIS_SESSION_H
 
 #include "store/output.h"
-#include "store/redis/layout.h"
+#include "store/redis/catalog.h"
 
 /* Set `config`, `run` and the connection's URL; the rest starts zeroed. */
 struct session {
@@ -20,6 +20,7 @@ struct session {
 /* Cheap while all is well. DELIVERED means that publishing may go on. */
 enum delivery session_maintain(struct session *session, struct error *error);
 
+/* Gives up the leases too. */
 void session_release(struct session *session);
 
 /* What a command's failure means. */

@@ -13,9 +13,9 @@
 /* 128 registers, in about 50 bytes, are enough to tell another tap from more of the same. */
 #define WITNESS_PRECISION 7
 
-/* Entries, each with a field that the list owns. */
+/* Where entries are: each one's interval, and its field there. */
 struct places {
-    struct listed *intervals;
+    struct bounds *intervals;
     struct strings fields;
 };
 
@@ -29,7 +29,7 @@ struct redis_writer {
     struct strings added_incidents;
 };
 
-static void places_add(struct places *places, struct listed interval, const char *field)
+static void places_add(struct places *places, struct bounds interval, const char *field)
 {
     places->intervals = grow(places->intervals, places->fields.count, sizeof interval);
     places->intervals[places->fields.count] = interval;
@@ -45,18 +45,23 @@ static void places_clear(struct places *places)
 
 /* A record in the form in which Redis takes it. */
 struct addition {
-    struct listed interval;
+    struct bounds interval;
     char *field, *entry;
     uint8_t sketches[MEASURES][HLL_REDIS_SIZE_MAX];
     size_t sizes[MEASURES];
     struct value samples;
 };
 
+static nanos length_of(const struct addition *addition)
+{
+    return addition->interval.end - addition->interval.start;
+}
+
 /* A replay's entry is known by its packets, and a live one by its run. */
 static char *field_of(const struct session *session, const struct record *record)
 {
     struct traffic traffic = record_traffic(record);
-    return session->config.claim_count
+    return session->config.is_live
                ? text_of("%s/%s/%" PRId64, record->sensor, session->run.text,
                          record_number(record, COLUMN_START))
                : text_of("%s/replay/%" PRId64 "-%" PRId64 "-%" PRIu64, record->sensor,
@@ -66,9 +71,8 @@ static char *field_of(const struct session *session, const struct record *record
 static void prepare_addition(const struct session *session, struct record record,
                              struct addition *addition)
 {
-    struct bounds whole =
+    addition->interval =
         period_around(session->config.period, record_number(&record, COLUMN_START));
-    addition->interval = (struct listed){whole.start, whole.end - whole.start};
     addition->field = field_of(session, &record);
 
     for (enum measure m = 0; m < MEASURES; m++) {
@@ -94,17 +98,17 @@ static void prepare_addition(const struct session *session, struct record record
     free(bytes);
 }
 
-static void add_keys(struct redis_command *command, struct listed interval)
+static void add_keys(struct redis_command *command, struct bounds interval)
 {
-    command_add(command, KEY_PREFIX "%s:sensors", listed_name(interval).text);
+    command_add(command, "%s", interval_key(interval, "sensors").text);
     for (enum measure m = 0; m < MEASURES; m++)
-        command_add(command, KEY_PREFIX "%s:%s", listed_name(interval).text, measure_names[m]);
-    command_add(command, KEY_PREFIX "%s:samples", listed_name(interval).text);
+        command_add(command, "%s", interval_key(interval, measure_names[m]).text);
+    command_add(command, "%s", interval_key(interval, "samples").text);
 }
 
-static void add_place(struct redis_command *command, struct listed interval, const char *field)
+static void add_place(struct redis_command *command, struct bounds interval, const char *field)
 {
-    command_add(command, "%s", listed_name(interval).text);
+    command_add(command, "%s", interval_name(interval).text);
     command_add(command, "%s", field);
 }
 
@@ -119,7 +123,7 @@ static void add_addition(struct redis_command *command, const struct addition *a
     command_add(command, "%" PRId64, addition->interval.start / MILLISECOND);
     for (enum measure m = 0; m < MEASURES; m++)
         command_add_bytes(command, addition->sketches[m], addition->sizes[m]);
-    command_add_piece(command, addition->samples, addition->interval.length);
+    command_add_piece(command, addition->samples, length_of(addition));
     add_place(command, addition->interval, addition->field);
 }
 
@@ -132,11 +136,8 @@ static struct redis_command publish_command(const struct session *session,
                                               SCRATCH_KEY};
     const struct store_config *config = &session->config;
     size_t changes = removals->fields.count + (addition != NULL);
-    struct redis_command command = {0};
-
-    command_add(&command, "EVAL");
-    command_add(&command, "%s", publish_lua);
-    command_add(&command, "%zu", LENGTH(shared_keys) + changes * (2 + MEASURES));
+    struct redis_command command =
+        script_command(publish_lua, LENGTH(shared_keys) + changes * (2 + MEASURES));
     for (size_t i = 0; i < LENGTH(shared_keys); i++)
         command_add(&command, "%s", shared_keys[i]);
     if (addition)
@@ -158,20 +159,18 @@ static enum delivery publish(struct session *session, const struct addition *add
                              const struct places *removals, struct error *error)
 {
     struct redis_command command = publish_command(session, addition, removals);
-    redisReply *reply = redis_ask(&session->connection, &command, error);
-    if (!reply)
+    long long pieces;
+    if (!redis_ask_integer(&session->connection, &command, &pieces, error))
         return session_failure(session);
-    session->is_checked = reply->integer >= 0;
-    if (addition) {
-        char *key = text_of(KEY_PREFIX "%s:samples", listed_name(addition->interval).text);
-        compact_samples(&session->connection, key, addition->interval.length, reply->integer);
-        free(key);
+    if (pieces < 0) {
+        session->is_checked = false;
+        error_set(error, "%s has changed its method", session->connection.url.name);
+        return TRY_LATER;
     }
-    freeReplyObject(reply);
-    if (session->is_checked)
-        return DELIVERED;
-    error_set(error, "%s has changed its method", session->connection.url.name);
-    return TRY_LATER;
+    if (addition)
+        compact_samples(&session->connection, interval_key(addition->interval, "samples").text,
+                        length_of(addition), pieces);
+    return DELIVERED;
 }
 
 /* What is stored of the times of a replayed record. */
@@ -180,7 +179,7 @@ struct overlap {
     const struct addition *ours;
     struct extent extent;
     struct entry_place place;
-    struct places others; /* than the entry that ours overwrites */
+    struct places others; /* all but the entry that ours overwrites */
 };
 
 static bool add_overlapping(struct visitor *visitor, const struct record *record, bool is_rollup)
@@ -190,8 +189,7 @@ static bool add_overlapping(struct visitor *visitor, const struct record *record
     (void)is_rollup;
 
     extent_add(&overlap->extent, record);
-    if (place->interval.start != overlap->ours->interval.start ||
-        place->interval.length != overlap->ours->interval.length ||
+    if (!is_same_interval(place->interval, overlap->ours->interval) ||
         strcmp(place->field, overlap->ours->field) != 0)
         places_add(&overlap->others, place->interval, place->field);
     return true;
@@ -200,7 +198,7 @@ static bool add_overlapping(struct visitor *visitor, const struct record *record
 static enum delivery take_back_run(struct redis_writer *writer, struct error *error)
 {
     struct session *session = &writer->session;
-    const struct listed *added = writer->added.intervals;
+    const struct bounds *added = writer->added.intervals;
 
     for (size_t i = 0; i < writer->added.fields.count; i++)
         if ((i == 0 || added[i].start / SHORTEST_ROLLUP != added[i - 1].start / SHORTEST_ROLLUP) &&
@@ -219,8 +217,8 @@ static enum delivery publish_replayed(struct redis_writer *writer, const struct 
     struct overlap overlap = {{add_overlapping}, addition, NO_EXTENT};
     enum delivery outcome = DELIVERED;
 
-    if (!find_entries(&session->catalog, &session->connection, record->sensor, &times,
-                      addition->interval, &overlap.visitor, &overlap.place, error)) {
+    if (!catalog_find_entries(&session->catalog, &session->connection, record->sensor, &times,
+                              addition->interval, &overlap.visitor, &overlap.place, error)) {
         outcome = session_failure(session);
     } else {
         enum store_action action =
@@ -252,7 +250,7 @@ static enum delivery publish_interval(struct redis_writer *writer, const struct 
     struct session *session = &writer->session;
     struct addition addition;
     prepare_addition(session, *record, &addition);
-    enum delivery outcome = session->config.claim_count
+    enum delivery outcome = session->config.is_live
                                 ? publish(session, &addition, &(struct places){0}, error)
                                 : publish_replayed(writer, record, &addition, error);
     free(addition.field);
@@ -272,7 +270,7 @@ static enum delivery publish_item(struct redis_writer *writer, struct queue_item
         succeeded = publish_rollup(session, record_in(item), !writer->has_repeated, error);
         writer->has_repeated &= !succeeded;
     } else {
-        struct strings *added = session->config.claim_count ? NULL : &writer->added_incidents;
+        struct strings *added = session->config.is_live ? NULL : &writer->added_incidents;
         succeeded = publish_incidents(session, (struct incidents_item *)item, added, error);
     }
     return succeeded ? DELIVERED : session_failure(session);
@@ -325,7 +323,7 @@ struct sink *redis_writer_open(struct redis_url url, struct store_config config,
 bool redis_check(struct redis_url url, struct identity identity, struct error *error)
 {
     struct session session = {.config.identity = identity, .connection.url = url};
-    bool is_ready = session_maintain(&session, error) == DELIVERED; /* no claims, so no leases */
+    bool is_ready = session_maintain(&session, error) == DELIVERED; /* not live, so no leases */
     session_release(&session);
     return is_ready;
 }

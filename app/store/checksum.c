@@ -1,4 +1,4 @@
-#include "store/seal.h"
+#include "store/checksum.h"
 
 #include <endian.h>
 #include <zlib.h>
@@ -9,14 +9,14 @@ static uint32_t checksum_of(const char *sensor, const void *bytes, size_t size)
     return htole32((uint32_t)crc32_z(seed, bytes, size));
 }
 
-void seal(const char *sensor, const void *bytes, size_t size, struct buffer *out)
+void add_with_checksum(const char *sensor, const void *bytes, size_t size, struct buffer *out)
 {
     uint32_t checksum = checksum_of(sensor, bytes, size);
     buffer_add(out, bytes, size);
     buffer_add(out, &checksum, sizeof checksum);
 }
 
-bool unseal(const char *sensor, struct scanner *in)
+bool strip_checksum(const char *sensor, struct scanner *in)
 {
     if (in->left < sizeof(uint32_t))
         return false;
@@ -25,17 +25,17 @@ bool unseal(const char *sensor, struct scanner *in)
     return memcmp(in->at + in->left, &checksum, sizeof checksum) == 0;
 }
 
-void incident_seal(const char *sensor, const struct incident *incident, struct buffer *out)
+void stored_incident_encode(const char *sensor, const struct incident *incident, struct buffer *out)
 {
     struct buffer encoded = {0};
     incident_encode(incident, &encoded);
-    seal(sensor, encoded.bytes, encoded.size, out);
+    add_with_checksum(sensor, encoded.bytes, encoded.size, out);
     buffer_release(&encoded);
 }
 
-bool incident_unseal(const char *sensor, struct scanner in, struct incident *incident)
+bool stored_incident_decode(const char *sensor, struct scanner in, struct incident *incident)
 {
-    if (!unseal(sensor, &in))
+    if (!strip_checksum(sensor, &in))
         return false;
     *incident = incident_decode(&in, sensor);
     return !in.has_failed && in.left == 0;
