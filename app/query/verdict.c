@@ -1,6 +1,6 @@
 #include "query/verdict.h"
 
-#include "packet/judge.h"
+#include "packet/predict.h"
 
 /* An entry has sizes on the wire, and a filter asks for that of the IP packet inside. */
 #define WRAPPING_MAX 256
@@ -53,20 +53,20 @@ static struct packet_facts as_later_fragment(struct packet_facts facts)
 }
 
 /* For a packet of the entry that may or may not be one of its portless ones. */
-static enum outcome judge_any(const struct filter *filter, const struct sample_entry *entry,
-                              const struct packet_facts *facts)
+static enum outcome predict_any(const struct filter *filter, const struct sample_entry *entry,
+                                const struct packet_facts *facts)
 {
-    unsigned outcomes = entry->marks & MARK_ALL_PORTLESS ? 0 : filter_judge(filter, facts);
+    unsigned outcomes = entry->marks & MARK_ALL_PORTLESS ? 0 : filter_predict(filter, facts);
     if (entry->marks & MARK_SOME_PORTLESS) {
         struct packet_facts fragment = as_later_fragment(*facts);
-        outcomes |= filter_judge(filter, &fragment);
+        outcomes |= filter_predict(filter, &fragment);
     }
     return outcomes;
 }
 
 static bool accepts(const struct filter *filter, struct packet_facts facts)
 {
-    return filter_judge(filter, &facts) == ACCEPTS;
+    return filter_predict(filter, &facts) == ACCEPTS;
 }
 
 /* Where values are mixed, some packet has the least one (half 0), and some a greater one. */
@@ -95,7 +95,7 @@ static bool protocol_proves_match(const struct filter *filter, const struct samp
     struct packet_facts some = *all;
     for (int half = 0; half < 2 && flow->marks & MARK_MIXED_PROTOCOL; half++) {
         some.protocol = half_of(all->protocol, half);
-        if (judge_any(filter, flow, &some) == ACCEPTS)
+        if (predict_any(filter, flow, &some) == ACCEPTS)
             return true;
     }
     return false;
@@ -138,7 +138,7 @@ enum verdict verdict_on_flow(const struct filter *filter, const struct sample_en
 {
     struct packet_facts facts =
         facts_of(flow, length_within(flow->packets == 1 ? flow->bytes : 0, flow->bytes));
-    enum verdict verdict = verdict_of(judge_any(filter, flow, &facts));
+    enum verdict verdict = verdict_of(predict_any(filter, flow, &facts));
     return verdict == MAY_MATCH && some_packet_proves_match(filter, flow, &facts) ? SOME_MATCH
                                                                                   : verdict;
 }
@@ -147,5 +147,5 @@ enum verdict verdict_on_packet(const struct filter *filter, const struct sample_
 {
     uint64_t size = packet->bytes / packet->packets; /* copies of a packet share an entry */
     struct packet_facts facts = facts_of(packet, length_within(size, size));
-    return verdict_of(judge_any(filter, packet, &facts));
+    return verdict_of(predict_any(filter, packet, &facts));
 }

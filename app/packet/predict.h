@@ -1,6 +1,6 @@
 /* What a filter does with a packet of which only some facts are known. */
-#ifndef PACKET_JUDGE_H
-#define PACKET_JUDGE_H
+#ifndef PACKET_PREDICT_H
+#define PACKET_PREDICT_H
 
 #include "packet/filter.h"
 
@@ -30,6 +30,6 @@ enum outcome {
 };
 
 /* One of the first two holds for every packet that fits the facts. */
-enum outcome filter_judge(const struct filter *filter, const struct packet_facts *facts);
+enum outcome filter_predict(const struct filter *filter, const struct packet_facts *facts);
 
 #endif

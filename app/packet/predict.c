@@ -2,7 +2,7 @@
  * An abstract interpreter of classic BPF. A register holds what is known of a number, and a branch
  * that this does not decide is followed both ways.
  */
-#include "packet/judge.h"
+#include "packet/predict.h"
 
 #include <pcap/pcap.h>
 
@@ -139,8 +139,8 @@ static struct number bytes_at(const struct packet_facts *facts, uint32_t at, uns
     return all;
 }
 
-/* One judgement, over all the ways through the program. */
-struct trial {
+/* One prediction, over all the ways through the program. */
+struct prediction {
     const struct packet_facts *facts;
     size_t steps_left;
     unsigned outcomes;
@@ -151,34 +151,34 @@ struct registers {
 };
 
 /* A load from beyond the end of a packet rejects it. */
-static struct number load_packet(struct trial *trial, struct number base, uint32_t offset,
+static struct number load_packet(struct prediction *prediction, struct number base, uint32_t offset,
                                  unsigned size)
 {
-    const struct packet_facts *facts = trial->facts;
+    const struct packet_facts *facts = prediction->facts;
     uint64_t at = (uint64_t)base.least + offset;
     uint64_t end = at < payload_at(facts) && !facts->is_ipv6
                        ? IPV4_HEADER_SIZE
                        : payload_at(facts) + (is_tcp(facts) ? TCP_FLAGS_AT + 1 : PORTS_SIZE);
     if (is_known(base) && at + size <= end)
         return bytes_at(facts, (uint32_t)at, size);
-    trial->outcomes |= REJECTS;
+    prediction->outcomes |= REJECTS;
     return any(size);
 }
 
-static struct number load(struct trial *trial, const struct registers *registers,
+static struct number load(struct prediction *prediction, const struct registers *registers,
                           const struct bpf_insn *step)
 {
     unsigned size = BPF_SIZE(step->code) == BPF_W ? 4 : BPF_SIZE(step->code) == BPF_H ? 2 : 1;
 
     switch (BPF_MODE(step->code)) {
     case BPF_ABS:
-        return load_packet(trial, known(0), step->k, size);
+        return load_packet(prediction, known(0), step->k, size);
     case BPF_IND:
-        return load_packet(trial, registers->x, step->k, size);
+        return load_packet(prediction, registers->x, step->k, size);
     case BPF_MSH:
-        return step->k == 0 && !trial->facts->is_ipv6 ? known(IPV4_PAYLOAD_AT) : any(1);
+        return step->k == 0 && !prediction->facts->is_ipv6 ? known(IPV4_PAYLOAD_AT) : any(1);
     case BPF_LEN:
-        return between(trial->facts->length.least, trial->facts->length.most);
+        return between(prediction->facts->length.least, prediction->facts->length.most);
     case BPF_MEM:
         return registers->memory[step->k % BPF_MEMWORDS];
     default:
@@ -212,13 +212,13 @@ static uint32_t arithmetic(unsigned operation, uint32_t a, uint32_t b)
     }
 }
 
-static struct number compute(struct trial *trial, unsigned operation, struct number a,
+static struct number compute(struct prediction *prediction, unsigned operation, struct number a,
                              struct number b)
 {
     if (operation == BPF_AND)
         return both_bits(a, b);
     if ((operation == BPF_DIV || operation == BPF_MOD) && b.least == 0)
-        trial->outcomes |= REJECTS;
+        prediction->outcomes |= REJECTS;
     if (is_known(b) && (is_known(a) || operation == BPF_RSH))
         return between(arithmetic(operation, a.least, b.least),
                        arithmetic(operation, a.most, b.least));
@@ -247,11 +247,12 @@ static struct ways compare(unsigned operation, struct number a, struct number b)
 
 /* Adds the outcomes of every way from `step` on. The budget of steps bounds the recursion. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static void follow(struct trial *trial, const struct bpf_insn *step, struct registers *registers)
+static void follow(struct prediction *prediction, const struct bpf_insn *step,
+                   struct registers *registers)
 {
-    for (; trial->outcomes != DOES_EITHER; step++) {
-        if (trial->steps_left-- == 0) {
-            trial->outcomes = DOES_EITHER;
+    for (; prediction->outcomes != DOES_EITHER; step++) {
+        if (prediction->steps_left-- == 0) {
+            prediction->outcomes = DOES_EITHER;
             return;
         }
         const unsigned operation = BPF_OP(step->code);
@@ -259,10 +260,10 @@ static void follow(struct trial *trial, const struct bpf_insn *step, struct regi
 
         switch (BPF_CLASS(step->code)) {
         case BPF_LD:
-            registers->a = load(trial, registers, step);
+            registers->a = load(prediction, registers, step);
             break;
         case BPF_LDX:
-            registers->x = load(trial, registers, step);
+            registers->x = load(prediction, registers, step);
             break;
         case BPF_ST:
             registers->memory[step->k % BPF_MEMWORDS] = registers->a;
@@ -271,7 +272,7 @@ static void follow(struct trial *trial, const struct bpf_insn *step, struct regi
             registers->memory[step->k % BPF_MEMWORDS] = registers->x;
             break;
         case BPF_ALU:
-            registers->a = compute(trial, operation, registers->a, operand);
+            registers->a = compute(prediction, operation, registers->a, operand);
             break;
         case BPF_MISC:
             if (BPF_MISCOP(step->code) == BPF_TAX)
@@ -287,21 +288,21 @@ static void follow(struct trial *trial, const struct bpf_insn *step, struct regi
             struct ways ways = compare(operation, registers->a, operand);
             if (ways.if_true && ways.if_false) {
                 struct registers copy = *registers;
-                follow(trial, step + 1 + step->jt, &copy);
+                follow(prediction, step + 1 + step->jt, &copy);
             }
             step += ways.if_false ? step->jf : step->jt;
             break;
         default: /* libpcap returns only constants */
-            trial->outcomes |= step->k ? ACCEPTS : REJECTS;
+            prediction->outcomes |= step->k ? ACCEPTS : REJECTS;
             return;
         }
     }
 }
 
-enum outcome filter_judge(const struct filter *filter, const struct packet_facts *facts)
+enum outcome filter_predict(const struct filter *filter, const struct packet_facts *facts)
 {
     const struct bpf_program *program = filter_program(filter);
-    struct trial trial = {facts, .steps_left = program->bf_len + 1024};
-    follow(&trial, program->bf_insns, &(struct registers){0});
-    return trial.outcomes;
+    struct prediction prediction = {facts, .steps_left = program->bf_len + 1024};
+    follow(&prediction, program->bf_insns, &(struct registers){0});
+    return prediction.outcomes;
 }
