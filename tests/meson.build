@@ -2,6 +2,7 @@ unit_tests = [
   '2007',
   'accuracy',
   'counters',
+  'decompress',
   'driver_table',
   'encoding',
   'extent',

@@ -13,6 +13,7 @@
 /* Enough for `zstd --long=31` and the largest window of xz. Unused pages cost nothing. */
 #define WINDOW_LOG_MAX 31
 
+/* The libraries say how much of a span they left unused. */
 static void keep_last(struct span *span, size_t unused)
 {
     span->at += span->size - unused;
@@ -82,7 +83,7 @@ static enum codec_result gzip_run(void *state, struct span *in, struct span *out
  */
 struct block_decoder {
     void *context;
-    size_t wanted;
+    size_t wanted; /* input for the next call; 0 while output may be waiting */
 };
 
 static enum codec_result ask_for_input(struct block_decoder *decoder, size_t asked_for,
@@ -109,6 +110,10 @@ static void *zstd_open(void)
 static enum codec_result zstd_run(void *state, struct span *in, struct span *out)
 {
     struct block_decoder *zstd = state;
+    /* zstd fails after 16 calls in a row that get nowhere, as they would while a pipe pauses. */
+    if (in->size == 0 && zstd->wanted > 0)
+        return CODEC_MORE;
+
     ZSTD_inBuffer from = {in->at, MIN(in->size, zstd->wanted), 0};
     ZSTD_outBuffer to = {out->at, out->size, 0};
     size_t result = ZSTD_decompressStream(zstd->context, &to, &from);

@@ -23,7 +23,7 @@ enum codec_result {
 struct codec {
     const char *name;
     void *(*open)(void);
-    /* Moves both spans past what it used. */
+    /* Moves both spans past what it used. `in` may be empty, any number of times. */
     enum codec_result (*run)(void *state, struct span *in, struct span *out);
     void (*close)(void *state);
 };

@@ -22,7 +22,7 @@ struct members {
     /* The last ZIP_END_SIZE bytes of the read before, and then those of the latest. */
     uint8_t *buffer;
     size_t size;
-    bool is_unread;
+    bool is_unread; /* the buffer has the stream's start, which libarchive has yet to get */
 
     /* Of the current member. A block that starts past `position` follows a hole. */
     struct block {
@@ -45,6 +45,7 @@ static la_ssize_t read_archive(struct archive *archive, void *context, const voi
             members->size = stream_read(members->stream, fresh, READ_SIZE);
     }
     members->is_unread = false;
+    /* This finds the end record's signature only if the rest of the record follows it. */
     if (members->is_zip && !members->has_zip_end)
         members->has_zip_end = memmem(members->buffer, members->size + 4, "PK\5\6", 4) != NULL;
     *data = fresh;
@@ -67,6 +68,7 @@ static const char *error_text(struct members *members)
     return text ? text : "unexpected end";
 }
 
+/* The first failure is the one that is reported. */
 static void note_failure(struct members *members, const char *failure)
 {
     if (!members->failure && failure && !stop_requested())
@@ -93,11 +95,15 @@ struct members *members_open(struct stream *stream, const uint8_t *start, size_t
                                 .is_unread = true};
     memcpy(members->buffer + ZIP_END_SIZE, start, size);
 
-    (members->is_zip ? archive_read_support_format_zip
-                     : archive_read_support_format_tar)(members->archive);
-    /* Only the directory at a zip's end tells links from files, and leads past any damage. */
-    if (members->is_zip && stream_can_peek(stream))
-        archive_read_set_seek_callback(members->archive, seek_archive);
+    if (members->is_zip) {
+        archive_read_support_format_zip(members->archive);
+        /* Only the directory at a zip's end tells links from files, and leads past any damage. */
+        if (stream_can_peek(stream))
+            archive_read_set_seek_callback(members->archive, seek_archive);
+    } else {
+        archive_read_support_format_tar(members->archive);
+        archive_read_set_options(members->archive, "tar:read_concatenated_archives");
+    }
     stream_stop_peeking(stream);
     if (archive_read_open(members->archive, members, NULL, read_archive, NULL) != ARCHIVE_OK)
         note_damage(members);
@@ -150,13 +156,16 @@ static bool is_hidden(const char *path)
     for (size_t length; *path; path += length + (path[length] == '/')) {
         length = strcspn(path, "/");
         bool is_dots = length <= 2 && strspn(path, ".") == length;
-        if ((*path == '.' && !is_dots) || strncmp(path, "__MACOSX/", strlen("__MACOSX/")) == 0)
+        if ((*path == '.' && !is_dots) || starts_with(path, "__MACOSX/"))
             return true;
     }
     return false;
 }
 
-/* libarchive accepts an archive without its end marker, and stops before a checksum around it. */
+/*
+ * libarchive accepts an archive without its end marker. It also stops reading at that marker, so
+ * the checksum of a compressed archive would go unread.
+ */
 static void check_end(struct members *members)
 {
     struct archive *archive = members->archive;

@@ -12,7 +12,7 @@ void members_close(struct members *members);
 
 /*
  * The next regular file that is neither hidden nor encrypted, or NULL at the end. Release it before
- * the next call, until which its name is valid too.
+ * the next call. Its name is valid until that call.
  */
 struct stream *members_next(struct members *members, const char **name);
 

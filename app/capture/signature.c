@@ -1,7 +1,5 @@
 #include "capture/signature.h"
 
-#include <endian.h>
-
 #include "base/basics.h"
 #include "base/bytes.h"
 
@@ -26,7 +24,7 @@ bool is_tar(const uint8_t *start, size_t size)
 static bool is_etl(const uint8_t *start, size_t size)
 {
     const size_t event = 72;
-    return size >= event + 8 && le32toh(load32(start)) % KIB == 0 &&
+    return size >= event + 8 && load_le32(start) % KIB == 0 &&
            (start[event + 2] == 1 || start[event + 2] == 2) && start[event + 3] == 0xc0 &&
            load16(start + event + 6) == 0;
 }
@@ -37,7 +35,7 @@ static bool is_erf(const uint8_t *start, size_t size)
     if (size < 16)
         return false;
     unsigned type = start[8] & 0x7f;
-    return le32toh(load32(start + 4)) > 631152000 && type >= 1 && type <= 29 &&
+    return load_le32(start + 4) > 631152000 && type >= 1 && type <= 29 &&
            load_be16(start + 10) > 16 && load16(start + 12) == 0 && load16(start + 14) != 0;
 }
 

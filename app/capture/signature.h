@@ -1,4 +1,4 @@
-/* What a file is that does not start as pcap or pcapng does. */
+/* Recognises archives, and captures that are neither pcap nor pcapng, by their first bytes. */
 #ifndef CAPTURE_SIGNATURE_H
 #define CAPTURE_SIGNATURE_H
 

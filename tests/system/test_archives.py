@@ -1,5 +1,6 @@
 """Archives, formats that are refused, and files that are named twice."""
 
+import gzip
 import os
 import zipfile
 
@@ -29,6 +30,12 @@ def test_a_compressed_tar_of_many_members(tool):
     content = compress(tool, tar_of({str(i): pcap(flows(1, i)) for i in range(3000)}))
     assert replay(write("a", content)).total["packets"] == 3000
     assert "cut short" in replay(write("cut", content[:-2]), status=3).err
+
+
+@pytest.mark.parametrize("wrap", [bytes, gzip.compress])
+def test_tars_joined_by_cat(wrap):
+    content = wrap(tar_of({"a": A})) + wrap(tar_of({"b": B}))
+    assert replay(write("x", content)).total["packets"] == 9004
 
 
 @each_kind
