@@ -1,7 +1,5 @@
 #include "packet/ip.h"
 
-#include <netinet/in.h>
-
 #include "base/bytes.h"
 #include "packet/link.h"
 #include "packet/tunnel.h"

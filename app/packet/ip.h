@@ -8,11 +8,6 @@
 #include "packet/frame.h"
 #include "packet/layer.h"
 
-#define IPV4_HEADER_SIZE 20
-#define IPV4_ADDRESSES 12 /* offset of the source; the destination follows */
-#define IPV6_HEADER_SIZE 40
-#define IPV6_ADDRESSES 8
-
 /* How many tunnels inside each other are opened. */
 #define TUNNEL_DEPTH_MAX 8
 
@@ -36,7 +31,7 @@ enum layer ip_find(const struct frame *frame, struct ip_packet *packet, uint16_t
 
 struct ip_payload ip_payload(const struct ip_packet *packet);
 
-/* Replaces a packet by the one that it tunnels, if it has one. Returns as ip_find does. */
+/* Replaces a packet by the one that it tunnels, or else leaves it. Returns as ip_find does. */
 enum layer ip_open_tunnel(struct ip_packet *packet, struct port_list vxlan_ports);
 
 static inline bool protocol_has_ports(uint8_t protocol)

@@ -1,7 +1,7 @@
 /*
  * What the decoder's steps share. A frame is decoded one header at a time: each step takes its
- * header off the front of a cursor and returns the layer that follows. Every step takes at least
- * one byte or ends the walk, so no frame can loop.
+ * header off the front of a cursor and returns the layer that follows. No layer can lead back to
+ * itself without a byte being taken, so every walk ends.
  */
 #ifndef PACKET_LAYER_H
 #define PACKET_LAYER_H
@@ -10,6 +10,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#define IPV4_HEADER_SIZE 20
+#define IPV4_ADDRESSES 12 /* offset of the source; the destination follows */
+#define IPV6_HEADER_SIZE 40
+#define IPV6_ADDRESSES 8
 
 struct cursor {
     const uint8_t *at;
@@ -41,7 +46,7 @@ enum layer {
     LAYER_IPV4,
     LAYER_IPV6,
     LAYER_NON_IP,
-    LAYER_CUT,
+    LAYER_CUT, /* the captured bytes end inside a header */
     LAYER_MALFORMED,
 
     /* Link headers: link.c and wifi.c. */
@@ -66,7 +71,7 @@ enum layer {
     LAYER_DSA,
     LAYER_EDSA,
     LAYER_VLAN,
-    LAYER_TAG_6, /* a tag of so many bytes, with the type that ends it */
+    LAYER_TAG_6, /* any tag of 6 or 8 bytes, of which the last two are the next type */
     LAYER_TAG_8,
     LAYER_ARISTA,
     LAYER_TRUSTSEC,

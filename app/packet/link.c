@@ -68,7 +68,7 @@ enum layer step_raw_ip(struct cursor *cursor)
     const uint8_t *first = peek(cursor, 1);
     if (!first)
         return LAYER_CUT;
-    return *first >> 4 == 6 ? LAYER_IPV6 : LAYER_IPV4;
+    return starts_ipv6(*first) ? LAYER_IPV6 : LAYER_IPV4;
 }
 
 /* An address family in the capturing host's byte order. Its two high bytes are always zero. */
@@ -93,8 +93,7 @@ static bool has_unannounced_tag(const struct cursor *cursor, enum layer version)
     enum layer next = layer_of_ethertype(load_be16(tag + 2));
     if (!starts_ip(version, tag[0]))
         return next == version || next == LAYER_VLAN;
-    return next == version && !fits_as_ip(cursor) && fits_as_ip(&inside) &&
-           starts_ip(version, *inside.at);
+    return next == version && !fits_as_ip(cursor, version) && fits_as_ip(&inside, version);
 }
 
 static enum layer cooked_payload(struct cursor *cursor, uint16_t hardware, uint16_t protocol)
@@ -148,7 +147,7 @@ enum layer step_nflog(struct cursor *cursor)
         if (length < 4)
             return LAYER_MALFORMED;
 
-        const uint8_t *value = take(cursor, (length - 4 + 3) / 4 * 4);
+        const uint8_t *value = take(cursor, roundup(length - 4, 4));
         if (!value)
             break;
         /* Bridge and netdev tables log under a family of their own. */
@@ -163,7 +162,7 @@ enum layer step_pflog(struct cursor *cursor)
     const uint8_t *header = peek(cursor, 2);
     if (!header)
         return LAYER_CUT;
-    size_t length = ((size_t)header[0] + 3) / 4 * 4;
+    size_t length = roundup((size_t)header[0], 4);
     return length ? skip_to(cursor, length, layer_of_family(header[1])) : LAYER_MALFORMED;
 }
 
@@ -215,15 +214,15 @@ enum layer step_juniper(struct cursor *cursor)
     if (!protocol)
         return LAYER_CUT;
     switch (load_le32(protocol)) {
-    case 2: /* IPv4 */
-    case 3: /* IPv4 whose label was popped */
+    case 2:
+    case 3: /* after its label was popped */
         return LAYER_IPV4;
     case 6:
-    case 7:
+    case 7: /* likewise */
         return LAYER_IPV6;
-    case 4:
+    case 4: /* pushed onto IPv4 */
     case 5:
-    case 8:
+    case 8: /* pushed onto IPv6 */
         return LAYER_MPLS;
     default:
         return LAYER_NON_IP;
@@ -264,14 +263,21 @@ enum layer step_erf(struct cursor *cursor)
         enum layer layer;
         uint8_t offset;
     } types[MORE_HEADERS] = {
-        [1] = {LAYER_PPP, 0},                             /* packets over SONET */
-        [2] = {LAYER_ETHERNET, 2},  [4] = {LAYER_LLC, 4}, /* AAL5 */
-        [5] = {LAYER_PPP, 4},                             /* multichannel HDLC */
-        [10] = {LAYER_PPP, 0}, /* from here to 20, the same with a colour or a hash */
-        [11] = {LAYER_ETHERNET, 2}, [15] = {LAYER_PPP, 0},  [16] = {LAYER_ETHERNET, 2},
-        [17] = {LAYER_PPP, 4},      [19] = {LAYER_PPP, 0},  [20] = {LAYER_ETHERNET, 2},
-        [22] = {LAYER_IPV4, 0},     [23] = {LAYER_IPV6, 0}, [27] = {LAYER_NON_IP, 0}, /* metadata */
-        [48] = {LAYER_NON_IP, 0},                                                     /* padding */
+        [1] = {LAYER_PPP, 0},       /* HDLC_POS */
+        [2] = {LAYER_ETHERNET, 2},  /* ETH */
+        [4] = {LAYER_LLC, 4},       /* AAL5 */
+        [5] = {LAYER_PPP, 4},       /* MC_HDLC */
+        [10] = {LAYER_PPP, 0},      /* COLOR_HDLC_POS */
+        [11] = {LAYER_ETHERNET, 2}, /* COLOR_ETH */
+        [15] = {LAYER_PPP, 0},      /* DSM_COLOR_HDLC_POS */
+        [16] = {LAYER_ETHERNET, 2}, /* DSM_COLOR_ETH */
+        [17] = {LAYER_PPP, 4},      /* COLOR_MC_HDLC_POS */
+        [19] = {LAYER_PPP, 0},      /* COLOR_HASH_POS */
+        [20] = {LAYER_ETHERNET, 2}, /* COLOR_HASH_ETH */
+        [22] = {LAYER_IPV4, 0},     /* IPV4 */
+        [23] = {LAYER_IPV6, 0},     /* IPV6 */
+        [27] = {LAYER_NON_IP, 0},   /* META */
+        [48] = {LAYER_NON_IP, 0},   /* PAD */
     };
 
     const uint8_t *header = take(cursor, 16);

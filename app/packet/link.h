@@ -4,6 +4,7 @@
 
 #include "packet/layer.h"
 
+/* The layer that a frame starts with, or LAYER_UNKNOWN_LINK_TYPE. */
 enum layer layer_of_link_type(uint32_t link_type);
 
 enum layer step_raw_ip(struct cursor *cursor);

@@ -25,6 +25,7 @@ enum {
     TCP_FLAGS_AT = 13,
 };
 
+/* What is known of a 32-bit value. */
 struct number {
     uint32_t least, most;
     uint32_t set, possible; /* the bits that are 1, and those that may be */

@@ -1,4 +1,4 @@
-/* What a filter does with a packet of which only some facts are known. */
+/* Predicts what a filter does with a packet of which only some facts are known. */
 #ifndef PACKET_PREDICT_H
 #define PACKET_PREDICT_H
 
@@ -29,7 +29,7 @@ enum outcome {
     DOES_EITHER = REJECTS | ACCEPTS,
 };
 
-/* One of the first two holds for every packet that fits the facts. */
+/* ACCEPTS or REJECTS if that holds for every packet that fits the facts; DOES_EITHER if unsure. */
 enum outcome filter_predict(const struct filter *filter, const struct packet_facts *facts);
 
 #endif

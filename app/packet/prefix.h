@@ -40,7 +40,7 @@ struct prefix prefix_of(const uint8_t *address, bool is_ipv6, unsigned length);
 /* 192.0.2.1, or 2001:db8::/32 for a network. */
 struct short_text prefix_text(const struct prefix *prefix);
 
-/* Reads either. Bits after the length are dropped, so 192.0.2.1/24 is its network. */
+/* Reads such text. Bits after the length are dropped, so 192.0.2.1/24 is its network. */
 bool prefix_parse(const char *text, struct prefix *prefix);
 
 /* As stored: the family, the length, and the address. */

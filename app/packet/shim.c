@@ -167,7 +167,7 @@ enum layer step_trustsec(struct cursor *cursor)
     return header ? take_typed_header(cursor, (size_t)header[1] * 4 + 2) : LAYER_CUT;
 }
 
-/* Two switch tags share this type with protocols that carry no IP. */
+/* Realtek's switch tags of 4 and 8 bytes share their type with protocols that carry no IP. */
 enum layer step_realtek(struct cursor *cursor)
 {
     const uint8_t *protocol = peek(cursor, 1);
@@ -223,7 +223,9 @@ static enum layer take_snap(struct cursor *cursor, size_t padding_if_bridged)
 {
     enum {
         OUI_BRIDGE_TUNNEL = 0x0000f8,
-        OUI_BRIDGED = 0x0080c2
+        OUI_BRIDGED = 0x0080c2,
+        ETHERNET_WITH_FCS = 1,
+        ETHERNET = 7
     };
 
     const uint8_t *snap = take(cursor, 5);
@@ -233,7 +235,7 @@ static enum layer take_snap(struct cursor *cursor, size_t padding_if_bridged)
     uint16_t protocol = load_be16(snap + 3);
     if (organisation == 0 || organisation == OUI_BRIDGE_TUNNEL)
         return follow_ethertype(cursor, protocol);
-    if (organisation == OUI_BRIDGED && (protocol == 1 || protocol == 7))
+    if (organisation == OUI_BRIDGED && (protocol == ETHERNET_WITH_FCS || protocol == ETHERNET))
         return skip_to(cursor, padding_if_bridged, LAYER_ETHERNET);
     return LAYER_NON_IP;
 }
@@ -278,7 +280,7 @@ enum layer step_frame_relay(struct cursor *cursor)
     if (!protocol)
         return LAYER_CUT;
     switch (*protocol) {
-    case 0x80:
+    case 0x80: /* these are ISO's NLPIDs */
         return take_snap(cursor, 0);
     case 0x8e:
         return LAYER_IPV6;
@@ -291,17 +293,18 @@ enum layer step_frame_relay(struct cursor *cursor)
     }
 }
 
-bool fits_as_ip(const struct cursor *cursor)
+bool fits_as_ip(const struct cursor *cursor, enum layer version)
 {
-    const size_t padded_size = 46, checksum_size = 4;
+    const size_t padded_size = 46, checksum_size = 4; /* Ethernet's */
 
     const uint8_t *header = peek(cursor, 6);
-    if (!header)
+    if (!header || !starts_ip(version, header[0]))
         return false;
-    size_t length = header[0] >> 4 == 4 ? load_be16(header + 2) : 40 + load_be16(header + 4);
+    size_t length = version == LAYER_IPV4 ? load_be16(header + 2)
+                                          : IPV6_HEADER_SIZE + (size_t)load_be16(header + 4);
     size_t room = cursor->left + cursor->uncaptured;
-    bool is_sound = header[0] >> 4 == 6 || ((header[0] & 0x0f) >= 5 && length >= 20);
-    return is_sound && length <= room && room <= MAX(length, padded_size) + checksum_size;
+    return length >= IPV4_HEADER_SIZE && length <= room &&
+           room <= MAX(length, padded_size) + checksum_size;
 }
 
 static bool looks_like_ethernet(const struct cursor *cursor)
@@ -335,15 +338,13 @@ enum layer step_mpls(struct cursor *cursor)
     const uint8_t *first = peek(cursor, 1);
     if (!first)
         return LAYER_CUT;
-    switch (*first >> 4) {
-    case 4:
-    case 6:
-        return !fits_as_ip(cursor) && looks_like_ethernet(cursor) ? LAYER_ETHERNET : LAYER_RAW_IP;
-    case 0:
-        return looks_like_ethernet(cursor) ? LAYER_ETHERNET : skip_to(cursor, 4, LAYER_ETHERNET);
-    default:
-        return looks_like_ethernet(cursor) ? LAYER_ETHERNET : LAYER_NON_IP;
-    }
+    const unsigned nibble = *first >> 4;
+    const enum layer version = nibble == 4 ? LAYER_IPV4 : LAYER_IPV6;
+    if (!fits_as_ip(cursor, version) && looks_like_ethernet(cursor))
+        return LAYER_ETHERNET;
+    if (nibble == 4 || nibble == 6)
+        return version;
+    return nibble == 0 ? skip_to(cursor, 4, LAYER_ETHERNET) : LAYER_NON_IP;
 }
 
 /* RFC 2516. Only session data has the code 0. */

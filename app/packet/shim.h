@@ -4,14 +4,15 @@
 
 #include "packet/layer.h"
 
+/* LAYER_NON_IP for a type that is not decoded. */
 enum layer layer_of_ethertype(uint16_t ethertype);
 /* The same, and notes in the cursor a type that is neither decoded nor well known. */
 enum layer follow_ethertype(struct cursor *cursor, uint16_t ethertype);
 /* By the numbers that NSH and VXLAN-GPE share. */
 enum layer layer_of_next_protocol(uint8_t protocol);
 
-/* Whether an IP packet that starts here would end where the frame does, padding aside. */
-bool fits_as_ip(const struct cursor *cursor);
+/* Whether a packet of this IP version starts here and ends where the frame does, padding aside. */
+bool fits_as_ip(const struct cursor *cursor, enum layer version);
 
 enum layer step_ethernet(struct cursor *cursor);
 enum layer step_dsa(struct cursor *cursor);

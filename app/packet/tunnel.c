@@ -14,7 +14,7 @@ enum {
     ERSPAN_3 = 0x22eb,
     WCCP = 0x883e,
     PPP_STREAM = 0x8881,
-    ARUBA_FIRST = 0x8200, /* 802.11, with one type in 16 for each network of an access point */
+    ARUBA_FIRST = 0x8200, /* 802.11: every 16th type, one for each network of an access point */
     ARUBA_LAST = 0x8370,
 };
 
@@ -249,7 +249,7 @@ static enum layer step_l2tp3_session(struct cursor *cursor)
         for (size_t i = 0; i < LENGTH(payloads); i++) {
             struct cursor trial = *cursor;
             enum layer found = walk_headers(&trial, skip_to(&trial, offset, payloads[i]));
-            if (layer_is_ip(found) && fits_as_ip(&trial) && starts_ip(found, *trial.at)) {
+            if (layer_is_ip(found) && fits_as_ip(&trial, found)) {
                 *cursor = trial;
                 return found;
             }
@@ -309,11 +309,16 @@ static const struct udp_tunnel {
     bool answers_from_port; /* so the way back is known by its source port */
     enum layer (*step)(struct cursor *cursor);
 } udp_tunnels[] = {
-    {1701, true, step_l2tp},       {2152, false, step_gtp},       {3544, true, step_teredo},
-    {4754, false, step_gre}, /* RFC 8086 */
-    {4789, false, step_vxlan},     {4790, false, step_vxlan_gpe}, {5247, true, step_capwap},
-    {6081, false, step_geneve},    {6635, false, step_mpls}, /* RFC 7510 */
-    {8472, false, step_vxlan}, /* the port that Linux chose for it earlier */
+    {1701, true, step_l2tp},       /* L2TP */
+    {2152, false, step_gtp},       /* GTP-U */
+    {3544, true, step_teredo},     /* Teredo */
+    {4754, false, step_gre},       /* GRE in UDP, RFC 8086 */
+    {4789, false, step_vxlan},     /* VXLAN */
+    {4790, false, step_vxlan_gpe}, /* VXLAN-GPE */
+    {5247, true, step_capwap},     /* CAPWAP's data channel */
+    {6081, false, step_geneve},    /* Geneve */
+    {6635, false, step_mpls},      /* MPLS in UDP, RFC 7510 */
+    {8472, false, step_vxlan},     /* the port that Linux chose for VXLAN before it had one */
     {TZSP_PORT, false, step_tzsp},
 };
 
@@ -378,6 +383,7 @@ static void screen_add_port(struct tunnel_screen *screen, unsigned port)
 
 void tunnel_screen_fill(struct tunnel_screen *screen, struct port_list vxlan_ports)
 {
+    /* Given no bytes, step_tunnel returns LAYER_NON_IP only for a protocol that is no tunnel. */
     for (unsigned protocol = 0; protocol < LENGTH(screen->protocols); protocol++)
         screen->protocols[protocol] =
             (protocol != IPPROTO_UDP &&

@@ -14,7 +14,7 @@ enum layer step_tunnel(struct cursor *payload, uint8_t protocol, struct port_lis
 /* ERSPAN and TZSP, which only ever carry copies. */
 bool is_mirror_protocol(const struct cursor *payload, uint8_t protocol);
 
-/* Tells at a glance that most packets are no tunnels. It starts zeroed. */
+/* The IP protocols and UDP ports that may lead to a tunnel, for a quick test. It starts zeroed. */
 struct tunnel_screen {
     bool protocols[256];
     uint64_t ports[65536 / 64];
@@ -27,7 +27,7 @@ static inline bool screen_has_port(const struct tunnel_screen *screen, unsigned 
     return screen->ports[port / 64] >> port % 64 & 1;
 }
 
-/* Given what follows the fixed IP header, and its first four bytes as if they were UDP's. */
+/* `protocol` is the fixed IP header's, and `ports` the four bytes after it, whatever they are. */
 static inline bool may_be_tunnel(const struct tunnel_screen *screen, uint8_t protocol,
                                  const uint8_t *ports)
 {

@@ -8,8 +8,8 @@
 #define UNKNOWN_TYPES_MAX 64
 
 /*
- * It starts zeroed. Of too many types it keeps the lowest, whose counts are then still exact, so
- * the order of adding and merging never matters.
+ * It starts zeroed. If there are too many types, it keeps the lowest ones. Their counts are then
+ * still exact, and the order of adding and merging never matters.
  */
 struct unknown_types {
     uint64_t frames; /* of all types, kept or not */

@@ -64,7 +64,7 @@ enum layer step_wifi(struct cursor *cursor)
     return step_data_frame(cursor, 1, false);
 }
 
-/* The version is always 0. Swapped, the bits for "to DS" and "from DS" are in its place. */
+/* The version bits are always 0, so if they are set, they are the swapped "to DS" or "from DS". */
 enum layer step_capwap_wifi(struct cursor *cursor)
 {
     const uint8_t *first = peek(cursor, 1);

@@ -82,7 +82,7 @@ def gre(packet):
 
 @pytest.mark.parametrize("mode, source", [("auto", A), ("first", A), ("inner", "10.9.9.9")])
 def test_a_mirror_is_opened_by_one_layer(mode, source):
-    [erspan, *_] = [wrap for name, wrap in TUNNELS.items() if name.startswith("ERSPAN")]
+    erspan = TUNNELS["ERSPAN I"]
     result = count([ethernet(erspan(gre(ip("10.9.9.9", B))))] * 600, "--tunnels", mode)
     assert hosts(result.total) == [source] and "--tunnels first" not in result.err
 
