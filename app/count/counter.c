@@ -5,7 +5,7 @@
 struct counter {
     struct decoder decoder;
     struct hasher *hasher;
-    uint64_t place;               /* of the next frame, where frames have no time; else 0 */
+    uint64_t serial;              /* of the next frame, where frames have no time; else 0 */
     struct flow_burst seen;       /* as the packets had them */
     struct flow_burst undirected; /* for conversations: the lower address first */
     _Alignas(CACHE_LINE) uint64_t hashes[BURST_MAX];
@@ -17,7 +17,7 @@ struct counter *counter_new(const struct count_config *counting)
     decoder_init(&counter->decoder, &counting->rules);
     counter->hasher = hasher_new(&counting->secret, counting->rules.kind);
     if (counting->lacks_times)
-        counter->place = (uint64_t)arc4random() << 32 | 1;
+        counter->serial = (uint64_t)arc4random() << 32 | 1;
     return counter;
 }
 
@@ -56,14 +56,14 @@ static void count_family(struct counter *counter, const struct flow_burst *keys,
                          struct tally *tally)
 {
     size_t count = ipv6 ? keys->ipv6_count : keys->ipv4_count;
-    uint64_t *hashes = counter->hashes, place = counter->place;
+    uint64_t *hashes = counter->hashes, serial = counter->serial;
     if (count == 0)
         return;
 
     /* A flow that the sample knows is in all three sketches already. */
     hasher_run(counter->hasher, FLOWS, keys, ipv6, hashes);
-    counter->place += place ? count : 0;
-    if (samples_add_burst(tally->samples, &counter->seen, ipv6, hashes, place))
+    counter->serial += serial ? count : 0;
+    if (samples_add_burst(tally->samples, &counter->seen, ipv6, hashes, serial))
         return;
 
     hll_add_burst(tally->sketches[FLOWS], hashes, count);

@@ -14,13 +14,13 @@ static void make_room(struct sample *sample, size_t room)
     sample->entries =
         must(reallocarray(sample->entries, sample->room + 1, sizeof *sample->entries));
     free(sample->slots);
-    sample->slots = must(malloc(2 * sample->room * sizeof *sample->slots));
+    sample->slots = must(malloc((2 * sample->room + 1) * sizeof *sample->slots));
 }
 
 static void index_entries(struct sample *sample)
 {
     const size_t last_slot = sample->slot_count - 1;
-    memset(sample->slots, 0, sample->slot_count * sizeof *sample->slots);
+    memset(sample->slots, 0, (sample->slot_count + 1) * sizeof *sample->slots);
     for (size_t place = 0; place < sample->count; place++) {
         size_t slot = sample->entries[place].rank & last_slot;
         while (sample->slots[slot])
@@ -52,27 +52,29 @@ void sample_clear(struct sample *sample)
     index_entries(sample);
 }
 
+/* The last entries fill the gaps, so that most stay where they are. It leaves the slots stale. */
 static void raise_level(struct sample *sample, unsigned level)
 {
     const uint64_t limit = level_limit(level);
-    size_t kept = 0;
-    for (size_t place = 0; place < sample->count; place++) {
-        sample->entries[kept] = sample->entries[place];
-        kept += sample->entries[kept].rank <= limit;
+    struct sample_entry *entries = sample->entries;
+    uint32_t *gaps = sample->slots;
+    size_t gap_count = 0, count = sample->count;
+
+    for (size_t place = 0; place < count; place++) {
+        gaps[gap_count] = (uint32_t)place;
+        gap_count += entries[place].rank > limit;
     }
-    sample->count = level == LEVEL_MAX ? MIN(kept, sample->capacity) : kept;
+    while (gap_count > 0)
+        entries[gaps[--gap_count]] = entries[--count];
+    sample->count = level == LEVEL_MAX ? MIN(count, sample->capacity) : count;
     sample->level = level;
     sample->complete_level = MAX(sample->complete_level, level);
 }
 
 __attribute__((noinline)) static void handle_growth(struct sample *sample)
 {
-    while (sample->count > sample->capacity) {
-        uint64_t highest = 0;
-        for (size_t place = 0; place < sample->count; place++)
-            highest = MAX(highest, sample->entries[place].rank);
-        raise_level(sample, MIN(level_of_rank(highest) + 1, LEVEL_MAX));
-    }
+    while (sample->count > sample->capacity)
+        raise_level(sample, MIN(sample->level + 1, LEVEL_MAX));
     if (sample->count > sample->room)
         make_room(sample, sample->count);
     if (2 * sample->count > sample->slot_count)
@@ -80,33 +82,34 @@ __attribute__((noinline)) static void handle_growth(struct sample *sample)
     index_entries(sample);
 }
 
-/* A packet without ports says nothing of them, nor of the flags. */
-static void merge_entries(struct sample_entry *into, struct sample_entry from)
+static void merge_ports_and_flags(struct sample_entry *into, const struct sample_entry *from)
 {
-    uint8_t portless = into->marks & from.marks & MARK_ALL_PORTLESS;
-    struct sample_entry *lacking = from.marks & MARK_ALL_PORTLESS    ? &from
-                                   : into->marks & MARK_ALL_PORTLESS ? into
-                                                                     : NULL;
-    if (lacking) {
-        const struct sample_entry *other = lacking == into ? &from : into;
-        memcpy(lacking->ports, other->ports, sizeof other->ports);
-        lacking->tcp_flags = other->tcp_flags;
-    }
-
-    unsigned marks = (into->marks | from.marks) & ~MARK_ALL_PORTLESS;
-    marks |= (into->protocol != from.protocol) * MARK_MIXED_PROTOCOL;
-    marks |= (into->tcp_flags != from.tcp_flags) * MARK_MIXED_FLAGS;
+    unsigned marks = (into->tcp_flags != from->tcp_flags) * MARK_MIXED_FLAGS;
     for (enum side side = 0; side < SIDES; side++) {
-        marks |= (unsigned)(into->ports[side] != from.ports[side]) * MARK_MIXED_PORT << side;
-        into->ports[side] = MIN(into->ports[side], from.ports[side]);
+        marks |= (unsigned)(into->ports[side] != from->ports[side]) * MARK_MIXED_PORT << side;
+        into->ports[side] = MIN(into->ports[side], from->ports[side]);
     }
-    into->marks = (uint8_t)marks | portless;
-    into->packets += from.packets;
-    into->bytes += from.bytes;
-    into->tcp_flags |= from.tcp_flags;
-    into->syn_ports |= from.syn_ports;
-    into->protocol = MIN(into->protocol, from.protocol);
-    into->level = MIN(into->level, from.level);
+    into->tcp_flags |= from->tcp_flags;
+    into->marks |= (uint8_t)marks;
+}
+
+static void merge_entries(struct sample_entry *into, const struct sample_entry *from)
+{
+    /* A packet without ports says nothing of them, nor of the flags. */
+    if (LIKELY(!((into->marks | from->marks) & MARK_ALL_PORTLESS))) {
+        merge_ports_and_flags(into, from);
+    } else if (!(from->marks & MARK_ALL_PORTLESS)) {
+        memcpy(into->ports, from->ports, sizeof into->ports);
+        into->tcp_flags = from->tcp_flags;
+        into->marks &= (uint8_t)~MARK_ALL_PORTLESS;
+    }
+    into->marks |= from->marks & ~MARK_ALL_PORTLESS;
+    into->marks |= (into->protocol != from->protocol) * MARK_MIXED_PROTOCOL;
+    into->protocol = MIN(into->protocol, from->protocol);
+    into->packets += from->packets;
+    into->bytes += from->bytes;
+    into->syn_ports |= from->syn_ports;
+    into->level = MIN(into->level, from->level);
 }
 
 /* The entry in a slot, if it could have this rank; else NULL. */
@@ -133,7 +136,7 @@ bool sample_add(struct sample *sample, const struct sample_entry *entry)
     for (; sample->slots[slot]; slot = (slot + 1) & last_slot) {
         struct sample_entry *known = entry_in(sample, slot, entry->rank);
         if (known && is_same(known, entry)) {
-            merge_entries(known, *entry);
+            merge_entries(known, entry);
             return true;
         }
     }

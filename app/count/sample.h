@@ -99,7 +99,7 @@ struct sample {
     unsigned complete_level; /* what is in the sample at this level was never left out of a part */
 
     /* Open addressing. A slot has 1 plus an entry's place, under some bits of its rank; or 0. */
-    uint32_t *slots;
+    uint32_t *slots; /* and a 0 after the last, for sample_guess */
     size_t slot_count;
     size_t room; /* for entries, and for twice as many slots */
 };
@@ -122,21 +122,19 @@ static inline uint32_t slot_place_bits(const struct sample *sample)
     return (uint32_t)(2 * sample->room - 1);
 }
 
-/* The low bits of a rank choose the slot, and its highest are mostly zeros. */
+/* The bits of a rank just above those that choose its slot. */
 static inline uint32_t slot_tag(const struct sample *sample, uint64_t rank)
 {
-    return (uint32_t)(rank >> 3) & ~slot_place_bits(sample);
+    return (uint32_t)rank & ~slot_place_bits(sample);
 }
 
-/* Without a branch, an entry that most likely has this rank, if any has. The sample is not empty.
- */
+/* Without a branch, the entry that most likely has this rank. The sample must not be empty. */
 static inline struct sample_entry *sample_guess(const struct sample *sample, uint64_t rank)
 {
-    const uint32_t tag = slot_tag(sample, rank), last_slot = (uint32_t)sample->slot_count - 1;
-    uint32_t first = (sample->slots[rank & last_slot] ^ tag) - 1;
-    uint32_t second = (sample->slots[(rank + 1) & last_slot] ^ tag) - 1;
-    uint32_t place = MIN(first, second);
-    return &sample->entries[place & -(uint32_t)(place < sample->count)];
+    const uint32_t *slot = &sample->slots[rank & (sample->slot_count - 1)];
+    const uint32_t tag = slot_tag(sample, rank);
+    uint32_t place = MIN((slot[0] ^ tag) - 1, (slot[1] ^ tag) - 1);
+    return &sample->entries[MIN(place, (uint32_t)sample->count - 1)];
 }
 
 /* An entry of this rank other than `except`, which may be NULL; or NULL. */

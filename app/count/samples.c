@@ -92,19 +92,23 @@ static void describe_transport(const struct ip_packet *packet, struct sample_ent
     describe_tcp(header, payload_size(packet, header), entry);
 }
 
-static ALWAYS_INLINE struct ip_packet packet_at(struct packet_place place, bool ipv6)
+static ALWAYS_INLINE struct ip_packet packet_at(const struct burst_packets *packets, size_t i,
+                                                bool ipv6)
 {
-    const struct frame *frame = place.frame;
-    size_t left = frame->captured - (size_t)(place.ip - frame->data);
-    return (struct ip_packet){{place.ip, left, frame->wire - frame->captured}, ipv6};
+    const struct frame *frame = packets->frames[i];
+    const uint8_t *ip = packets->headers[i];
+    size_t left = frame->captured - (size_t)(ip - frame->data);
+    return (struct ip_packet){{ip, left, frame->wire - frame->captured}, ipv6};
 }
 
-static ALWAYS_INLINE void describe(struct packet_place place, bool ipv6, struct sample_entry *entry)
+/* All but the rank. */
+static ALWAYS_INLINE void describe(const struct burst_packets *packets, size_t i, bool ipv6,
+                                   struct sample_entry *entry)
 {
-    struct ip_packet packet = packet_at(place, ipv6);
+    struct ip_packet packet = packet_at(packets, i, ipv6);
     *entry = (struct sample_entry){
-        .packets = 1, .bytes = place.frame->wire, .marks = ipv6 ? MARK_IPV6 : 0};
-    memcpy(entry->addresses, place.ip + (ipv6 ? IPV6_ADDRESSES : IPV4_ADDRESSES),
+        .packets = 1, .bytes = packets->frames[i]->wire, .marks = ipv6 ? MARK_IPV6 : 0};
+    memcpy(entry->addresses, packet.bytes.at + (ipv6 ? IPV6_ADDRESSES : IPV4_ADDRESSES),
            2 * address_size(ipv6));
     describe_transport(&packet, entry);
 }
@@ -131,12 +135,12 @@ static ALWAYS_INLINE bool covers_tcp(const struct sample_entry *flow, const uint
  * The fast lane. Most packets of a known flow are TCP or UDP right after the IP header, and change
  * nothing in its entry but the sums. Returns whether this is one.
  */
-static ALWAYS_INLINE bool only_adds_to(const struct sample_entry *flow, struct packet_place place,
-                                       bool ipv6)
+static ALWAYS_INLINE bool only_adds_to(const struct sample_entry *flow, const struct frame *frame,
+                                       const uint8_t *ip, bool ipv6)
 {
     const size_t header_size = ipv6 ? IPV6_HEADER_SIZE : IPV4_HEADER_SIZE;
-    const uint8_t *ip = place.ip, *header = ip + header_size;
-    if (UNLIKELY(header + TCP_FLAGS_AT >= place.frame->data + place.frame->captured))
+    const uint8_t *header = ip + header_size;
+    if (UNLIKELY(header + TCP_FLAGS_AT >= frame->data + frame->captured))
         return false;
     if (UNLIKELY(!ipv6 && (load64(ip) & htobe64(0xff00000000001fff)) != htobe64(0x45ULL << 56)))
         return false; /* it has options, or is a later fragment */
@@ -154,116 +158,153 @@ static ALWAYS_INLINE bool only_adds_to(const struct sample_entry *flow, struct p
     return protocol == IPPROTO_TCP && covers_tcp(flow, header, size);
 }
 
-/*
- * Adds those of the chosen packets that the fast lane takes, and leaves the others in `chosen`.
- * Returns how many it left.
- */
-static ALWAYS_INLINE size_t add_to_known_flows(struct sample *sample,
-                                               const struct packet_place *places, bool ipv6,
-                                               const uint64_t *hashes, uint8_t *chosen,
-                                               size_t count)
-{
-    struct sample_entry *guesses[BURST_MAX];
-    for (size_t j = 0; j < count; j++) {
-        guesses[j] = sample_guess(sample, hashes[chosen[j]]);
-        __builtin_prefetch(guesses[j], 1);
-    }
-
-    size_t left = 0;
-    for (size_t j = 0; j < count; j++) {
-        size_t i = chosen[j];
-        struct sample_entry *flow = guesses[j];
-        const uint8_t *source = places[i].ip + (ipv6 ? IPV6_ADDRESSES : IPV4_ADDRESSES);
-        if (LIKELY(flow->rank == hashes[i]) &&
-            LIKELY(memcmp(flow->addresses, source, address_size(ipv6)) == 0) &&
-            LIKELY(only_adds_to(flow, places[i], ipv6))) {
-            flow->packets++;
-            flow->bytes += places[i].frame->wire;
-        } else {
-            chosen[left++] = (uint8_t)i;
-        }
-    }
-    return left;
-}
+/* One family's packets of a burst, and those of them that may enter each sample. */
+struct candidates {
+    const struct burst_packets *packets;
+    const uint64_t *hashes;
+    uint64_t serial; /* of the first packet, if they have no times; else 0 */
+    uint8_t for_flows[BURST_MAX], for_packets[BURST_MAX];
+    size_t flow_count, packet_count;
+};
 
 /*
  * A number that no sender can foresee, and that depends on the packet alone. IPv4's identification
  * and checksum tell apart packets with one timestamp.
  */
-static ALWAYS_INLINE uint64_t draw(struct packet_place place, uint64_t flow_hash, uint64_t serial)
+static ALWAYS_INLINE uint64_t draw(const struct burst_packets *packets, size_t i,
+                                   uint64_t flow_hash, uint64_t serial)
 {
-    uint64_t bits = (flow_hash + (uint64_t)place.frame->time + serial) * 0x9e3779b97f4a7c15;
-    bits ^= bits >> 32 ^ load64(place.ip + 4);
-    return bits * 0xd6e8feb86659fd93;
+    uint64_t moment = serial ? serial + i : (uint64_t)packets->frames[i]->time;
+    uint64_t bits = __builtin_bswap64((flow_hash + moment) * 0x9e3779b97f4a7c15);
+    return (bits ^ load64(packets->headers[i] + 4)) * 0xd6e8feb86659fd93;
 }
 
-/* Lists the packets that may enter the sample at this level. Returns how many. */
-static ALWAYS_INLINE size_t choose_packets(unsigned level, const struct packet_place *places,
-                                           size_t count, const uint64_t *hashes, uint64_t place,
-                                           uint8_t *chosen)
+/* No packet of up to this size enters a sample of this level with a higher draw. */
+static uint64_t highest_draw(unsigned level, uint32_t size)
 {
-    const uint64_t limit = MIN(level_limit(level) >> 32, INT32_MAX) + 1;
-    size_t found = 0;
+    __uint128_t above = ((__uint128_t)level_limit(level) + 1) * packet_weight(size);
+    return (uint64_t)MIN(above - 1, UINT64_MAX);
+}
+
+/* Which flows are in the sample is random, so they are picked without a branch. Packets are rare.
+ */
+static ALWAYS_INLINE void screen(struct candidates *found, size_t count, uint64_t flow_limit,
+                                 uint64_t draw_limit, uint64_t serial)
+{
+    const struct burst_packets *packets = found->packets;
+    const uint64_t *hashes = found->hashes;
+    size_t flow_count = 0, packet_count = 0;
+
 #pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++)
-        if (UNLIKELY(draw(places[i], hashes[i], place ? place + i : 0) >> 32 <
-                     limit * ((uint64_t)places[i].frame->wire + PACKET_WEIGHT_MIN)))
-            chosen[found++] = (uint8_t)i;
-    return found;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t hash = hashes[i];
+        found->for_flows[flow_count] = (uint8_t)i;
+        flow_count += hash <= flow_limit;
+        if (UNLIKELY(draw(packets, i, hash, serial) <= draw_limit))
+            found->for_packets[packet_count++] = (uint8_t)i;
+    }
+    found->flow_count = flow_count;
+    found->packet_count = packet_count;
 }
 
-/* Which flows are in the sample is random, so they are picked out without a branch. */
-static size_t choose_flows(unsigned level, const uint64_t *hashes, size_t count, uint8_t *chosen)
+/* Adds the candidates that the fast lane takes, and leaves the others. */
+static ALWAYS_INLINE void add_to_known_flows(const struct sample *sample, struct candidates *found,
+                                             bool ipv6)
 {
-    const uint64_t limit = level_limit(level);
-    size_t found = 0;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++) {
-        chosen[found] = (uint8_t)i;
-        found += hashes[i] <= limit;
+    const struct burst_packets *packets = found->packets;
+    const uint64_t *hashes = found->hashes;
+    const size_t count = found->flow_count;
+
+    struct sample_entry *guesses[BURST_MAX];
+    for (size_t j = 0; j < count; j++) {
+        guesses[j] = sample_guess(sample, hashes[found->for_flows[j]]);
+        __builtin_prefetch(guesses[j], 1);
     }
-    return found;
+
+    size_t left = 0;
+    for (size_t j = 0; j < count; j++) {
+        size_t i = found->for_flows[j];
+        struct sample_entry *flow = guesses[j];
+        const struct frame *frame = packets->frames[i];
+        const uint8_t *ip = packets->headers[i];
+        if (LIKELY(flow->rank == hashes[i]) &&
+            LIKELY(memcmp(flow->addresses, ip + (ipv6 ? IPV6_ADDRESSES : IPV4_ADDRESSES),
+                          address_size(ipv6)) == 0) &&
+            LIKELY(only_adds_to(flow, frame, ip, ipv6))) {
+            flow->packets++;
+            flow->bytes += frame->wire;
+        } else {
+            found->for_flows[left++] = (uint8_t)i;
+        }
+    }
+    found->flow_count = left;
+}
+
+/* Returns how many flows were new. An entry is slow to read just after it was written. */
+static ALWAYS_INLINE size_t add_flows(struct sample *sample, const struct candidates *found,
+                                      bool ipv6)
+{
+    struct sample_entry entries[BURST_MAX];
+    size_t fresh = 0;
+    for (size_t j = 0; j < found->flow_count; j++) {
+        describe(found->packets, found->for_flows[j], ipv6, &entries[j]);
+        entries[j].rank = found->hashes[found->for_flows[j]];
+    }
+    for (size_t j = 0; j < found->flow_count; j++)
+        fresh += !sample_add(sample, &entries[j]);
+    return fresh;
+}
+
+static ALWAYS_INLINE void add_packets(struct sample *sample, const struct candidates *found,
+                                      bool ipv6, struct port_list vxlan_ports)
+{
+    for (size_t j = 0; j < found->packet_count; j++) {
+        size_t i = found->for_packets[j];
+        uint64_t rank = draw(found->packets, i, found->hashes[i], found->serial) /
+                        packet_weight(found->packets->frames[i]->wire);
+        if (rank > level_limit(sample->level))
+            continue;
+
+        struct sample_entry entry;
+        struct ip_packet packet = packet_at(found->packets, i, ipv6);
+        describe(found->packets, i, ipv6, &entry);
+        entry.rank = rank;
+        entry.syn_ports = 0;
+        entry.flow_level = (uint8_t)level_of_rank(found->hashes[i]);
+        entry.is_tunnel = layer_is_ip(ip_open_tunnel(&packet, vxlan_ports));
+        sample_add(sample, &entry);
+    }
 }
 
 static ALWAYS_INLINE bool add_burst(struct samples *samples, const struct flow_burst *burst,
-                                    bool ipv6, const uint64_t *hashes, uint64_t place)
+                                    bool ipv6, const uint64_t *hashes, uint64_t serial)
 {
-    const struct packet_place *places = ipv6 ? burst->ipv6_places : burst->ipv4_places;
-    size_t count = ipv6 ? burst->ipv6_count : burst->ipv4_count;
-    uint8_t flows[BURST_MAX], packets[BURST_MAX];
-    size_t flow_count = choose_flows(samples->flows.level, hashes, count, flows);
-    size_t packet_count =
-        choose_packets(samples->packets.level, places, count, hashes, place, packets);
+    const size_t count = ipv6 ? burst->ipv6_count : burst->ipv4_count;
+    const uint64_t flow_limit = level_limit(samples->flows.level);
+    const uint64_t draw_limit = highest_draw(samples->packets.level, burst->wire_bound);
+
+    struct candidates found; /* clearing its lists would take time */
+    found.packets = &burst->packets[ipv6];
+    found.hashes = hashes;
+    found.serial = serial;
+    if (serial) /* a loop for each, which does not ask again */
+        screen(&found, count, flow_limit, draw_limit, serial);
+    else
+        screen(&found, count, flow_limit, draw_limit, 0);
+    bool are_all_sampled = found.flow_count == count;
 
     /* New flows come last, since they may move the entries. */
-    size_t others = flow_count;
     if (samples->flows.count > 0)
-        others = add_to_known_flows(&samples->flows, places, ipv6, hashes, flows, flow_count);
-    size_t known = flow_count - others;
-    struct sample_entry entry;
-    for (size_t j = 0; j < others; j++) {
-        describe(places[flows[j]], ipv6, &entry);
-        entry.rank = hashes[flows[j]];
-        known += sample_add(&samples->flows, &entry);
-    }
-
-    for (size_t j = 0; j < packet_count; j++) {
-        size_t i = packets[j];
-        describe(places[i], ipv6, &entry);
-        entry.rank = draw(places[i], hashes[i], place ? place + i : 0) / packet_weight(entry.bytes);
-        struct ip_packet packet = packet_at(places[i], ipv6);
-        entry.syn_ports = 0;
-        entry.flow_level = (uint8_t)level_of_rank(hashes[i]);
-        entry.is_tunnel = layer_is_ip(ip_open_tunnel(&packet, burst->vxlan_ports));
-        sample_add(&samples->packets, &entry);
-    }
-    return known == count;
+        add_to_known_flows(&samples->flows, &found, ipv6);
+    size_t fresh = add_flows(&samples->flows, &found, ipv6);
+    add_packets(&samples->packets, &found, ipv6, burst->vxlan_ports);
+    return are_all_sampled && fresh == 0;
 }
 
 bool samples_add_burst(struct samples *samples, const struct flow_burst *flows, bool ipv6,
-                       const uint64_t *hashes, uint64_t place)
+                       const uint64_t *hashes, uint64_t serial)
 {
     _Static_assert(BURST_MAX <= UINT8_MAX + 1, "a place in a burst fits a byte");
-    return ipv6 ? add_burst(samples, flows, true, hashes, place)
-                : add_burst(samples, flows, false, hashes, place);
+    return ipv6 ? add_burst(samples, flows, true, hashes, serial)
+                : add_burst(samples, flows, false, hashes, serial);
 }

@@ -45,9 +45,10 @@ static inline uint64_t packet_weight(uint64_t size)
 
 /*
  * Draws from a burst's IPv4 or IPv6 packets, whose flows have these hashes. Packets without a time
- * need a `place` that no others have; else it is 0. Returns whether every flow was known already.
+ * are numbered from a `serial` that no others have; else it is 0. Returns whether every flow was
+ * known already.
  */
 bool samples_add_burst(struct samples *samples, const struct flow_burst *flows, bool ipv6,
-                       const uint64_t *hashes, uint64_t place);
+                       const uint64_t *hashes, uint64_t serial);
 
 #endif

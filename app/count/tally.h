@@ -14,7 +14,7 @@ struct count_config {
     struct flow_rules rules;
     unsigned precision;
     bool exact;       /* keep every flow in its sample */
-    bool lacks_times; /* the frames do, so their places are used to draw from them */
+    bool lacks_times; /* the frames do, so they are numbered for the packet sample */
 };
 
 /* A new member also goes into tally_clear, tally_merge and replay/packing.c. */

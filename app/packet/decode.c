@@ -27,21 +27,19 @@ static bool read_transport(const struct ip_packet *packet, struct transport *tra
     return ports || payload.bytes.uncaptured == 0;
 }
 
-/* Adds the addresses, and returns where the rest of a five-tuple goes. */
-static struct transport *add_flow(const struct frame *frame, const struct ip_packet *packet,
-                                  struct flow_burst *flows)
+/* Puts the addresses at this place, and returns where the rest of a five-tuple goes. */
+static ALWAYS_INLINE struct transport *put_flow(struct flow_burst *flows, size_t place,
+                                                const struct frame *frame, const uint8_t *ip,
+                                                bool is_ipv6)
 {
-    struct packet_place place = {frame, packet->bytes.at};
-    if (packet->is_ipv6) {
-        flows->ipv6_places[flows->ipv6_count] = place;
-        struct flow6 *flow = &flows->ipv6[flows->ipv6_count++];
-        memcpy(flow, packet->bytes.at + IPV6_ADDRESSES, offsetof(struct flow6, transport));
-        return &flow->transport;
+    flows->packets[is_ipv6].frames[place] = frame;
+    flows->packets[is_ipv6].headers[place] = ip;
+    if (is_ipv6) {
+        memcpy(&flows->ipv6[place], ip + IPV6_ADDRESSES, offsetof(struct flow6, transport));
+        return &flows->ipv6[place].transport;
     }
-    flows->ipv4_places[flows->ipv4_count] = place;
-    struct flow4 *flow = &flows->ipv4[flows->ipv4_count++];
-    memcpy(flow, packet->bytes.at + IPV4_ADDRESSES, offsetof(struct flow4, transport));
-    return &flow->transport;
+    memcpy(&flows->ipv4[place], ip + IPV4_ADDRESSES, offsetof(struct flow4, transport));
+    return &flows->ipv4[place].transport;
 }
 
 static bool is_mirror(const struct tunnel_rules *rules, const struct ip_packet *packet)
@@ -80,7 +78,9 @@ static bool decode_ip(const struct flow_rules *rules, const struct frame *frame,
 {
     if (rules->filter && !filter_accepts(rules->filter, &packet))
         return false;
-    struct transport *transport = add_flow(frame, &packet, flows);
+    size_t place = packet.is_ipv6 ? flows->ipv6_count++ : flows->ipv4_count++;
+    struct transport *transport = put_flow(flows, place, frame, packet.bytes.at, packet.is_ipv6);
+    flows->wire_bound |= frame->wire;
     if (rules->kind == FLOW_FIVE_TUPLE && !read_transport(&packet, transport))
         *is_cut = true;
     return true;
@@ -120,7 +120,12 @@ static void decode_frame(const struct flow_rules *rules, const struct frame *fra
         traffic_cover(traffic, frame->time, frame->time);
 }
 
-/* The mirror protocols alone, which is all that the default rules open. */
+enum {
+    ETHERNET_SIZE = 14,
+    TAG_SIZE = 4,
+    PORTS_SIZE = 4,
+};
+
 static ALWAYS_INLINE bool may_be_mirror(uint8_t protocol, const uint8_t *ports, bool is_ipv6)
 {
     return protocol == IPPROTO_GRE || load16(ports + 2) == htobe16(TZSP_PORT) ||
@@ -131,34 +136,41 @@ static ALWAYS_INLINE bool may_be_mirror(uint8_t protocol, const uint8_t *ports, 
 static ALWAYS_INLINE bool has_plain_ports(const uint8_t *ip, uint8_t protocol, bool is_ipv6)
 {
     return (protocol == IPPROTO_TCP) | (protocol == IPPROTO_UDP) &&
-           (is_ipv6 ? load_be16(ip + 4) >= 4
-                    : load_be16(ip + 2) >= IPV4_HEADER_SIZE + 4 && !(load_be16(ip + 6) & 0x1fff));
+           (is_ipv6 ? load_be16(ip + 4) >= PORTS_SIZE
+                    : load_be16(ip + 2) >= IPV4_HEADER_SIZE + PORTS_SIZE &&
+                          !(load_be16(ip + 6) & 0x1fff));
 }
 
 /* The fast lane's state. The compiler must assume that storing a key changes all else in memory. */
 struct lane {
-    const struct tunnel_screen *screen; /* NULL if only mirror protocols are opened */
+    const struct tunnel_screen *screen; /* NULL unless any tunnel may have to be opened */
+    bool opens_mirrors;
     const struct filter *filter;
     bool wants_ports;
     size_t ipv4_count, ipv6_count;
     uint64_t bytes;
+    uint32_t wire_bound;
 };
 
 /* Returns false, and changes nothing, for a packet that needs the general decoder. */
 static ALWAYS_INLINE bool take_plain_packet(struct lane *lane, const struct frame *frame,
-                                            const uint8_t *ip, bool is_ipv6,
+                                            size_t link_size, bool is_ipv6,
                                             struct flow_burst *flows, struct traffic *traffic)
 {
+    const size_t header_size = is_ipv6 ? IPV6_HEADER_SIZE : IPV4_HEADER_SIZE;
+    if ((is_ipv6 || link_size > ETHERNET_SIZE) &&
+        UNLIKELY(frame->captured < link_size + header_size + PORTS_SIZE))
+        return false;
+
+    const uint8_t *ip = frame->data + link_size, *ports = ip + header_size;
     const uint8_t protocol = ip[is_ipv6 ? 6 : 9];
-    const uint8_t *ports = ip + (is_ipv6 ? IPV6_HEADER_SIZE : IPV4_HEADER_SIZE);
     if (UNLIKELY(lane->screen ? may_be_tunnel(lane->screen, protocol, ports)
-                              : may_be_mirror(protocol, ports, is_ipv6)) ||
+                              : lane->opens_mirrors && may_be_mirror(protocol, ports, is_ipv6)) ||
         (lane->wants_ports && UNLIKELY(!has_plain_ports(ip, protocol, is_ipv6))))
         return false;
 
     if (lane->filter) {
-        struct cursor bytes = {ip, frame->captured - (size_t)(ip - frame->data),
-                               frame->wire - frame->captured};
+        struct cursor bytes = {ip, frame->captured - link_size, frame->wire - frame->captured};
         if (!filter_accepts(lane->filter, &(struct ip_packet){bytes, is_ipv6})) {
             traffic->filtered++;
             return true;
@@ -166,24 +178,29 @@ static ALWAYS_INLINE bool take_plain_packet(struct lane *lane, const struct fram
         traffic_cover(traffic, frame->time, frame->time);
     }
 
-    struct transport *transport;
-    if (is_ipv6) {
-        struct flow6 *flow = &flows->ipv6[lane->ipv6_count];
-        memcpy(flow, ip + IPV6_ADDRESSES, offsetof(struct flow6, transport));
-        flows->ipv6_places[lane->ipv6_count++] = (struct packet_place){frame, ip};
-        transport = &flow->transport;
-    } else {
-        struct flow4 *flow = &flows->ipv4[lane->ipv4_count];
-        memcpy(flow, ip + IPV4_ADDRESSES, offsetof(struct flow4, transport));
-        flows->ipv4_places[lane->ipv4_count++] = (struct packet_place){frame, ip};
-        transport = &flow->transport;
-    }
+    lane->bytes += frame->wire;
+    lane->wire_bound |= frame->wire;
+    size_t place = is_ipv6 ? lane->ipv6_count++ : lane->ipv4_count++;
+    struct transport *transport = put_flow(flows, place, frame, ip, is_ipv6);
     if (lane->wants_ports) {
         memcpy(transport->ports, ports, sizeof transport->ports);
         transport->protocol = protocol;
     }
-    lane->bytes += frame->wire;
     return true;
+}
+
+/* Goes by the Ethernet type at the end of the link's header. */
+static ALWAYS_INLINE bool take_plain_frame(struct lane *lane, const struct frame *frame,
+                                           size_t link_size, struct flow_burst *flows,
+                                           struct traffic *traffic)
+{
+    const uint8_t *ip = frame->data + link_size;
+
+    /* The type and the first byte of the IP header, in one comparison. */
+    if (LIKELY(load_le32(ip - 3) >> 8 == (0x45 << 16 | __builtin_bswap16(ETHERTYPE_IPV4))))
+        return take_plain_packet(lane, frame, link_size, false, flows, traffic);
+    return load_be16(ip - 2) == ETHERTYPE_IPV6 && starts_ipv6(ip[0]) &&
+           take_plain_packet(lane, frame, link_size, true, flows, traffic);
 }
 
 /*
@@ -194,53 +211,46 @@ static ALWAYS_INLINE size_t decode_plain_frames(struct lane lane, const struct f
                                                 size_t count, struct flow_burst *flows,
                                                 struct traffic *traffic)
 {
-    enum {
-        ETHERNET_SIZE = 14,
-        TAG_SIZE = 4,
-        ALL_BUT_IP = ETHERNET_SIZE + TAG_SIZE + 4, /* and the ports */
-    };
-
     lane.ipv4_count = flows->ipv4_count;
     lane.ipv6_count = flows->ipv6_count;
     const struct frame *frame = frames;
-#pragma GCC unroll 4
     for (; frame < frames + count; frame++) {
         if (UNLIKELY(frame->link != LINKTYPE_ETHERNET) ||
-            UNLIKELY(frame->captured < ALL_BUT_IP + IPV4_HEADER_SIZE))
+            UNLIKELY(frame->captured < ETHERNET_SIZE + IPV4_HEADER_SIZE + PORTS_SIZE))
             break;
-        const uint8_t *ip = frame->data + ETHERNET_SIZE;
-        if (UNLIKELY(load16(ip - 2) == htobe16(ETHERTYPE_VLAN)))
-            ip += TAG_SIZE;
-
-        /* The type and the first byte of the IP header, in one comparison. */
-        uint32_t lead = load_le32(ip - 3) >> 8;
-        if (LIKELY(lead == (0x45 << 16 | __builtin_bswap16(ETHERTYPE_IPV4)))) {
-            if (UNLIKELY(!take_plain_packet(&lane, frame, ip, false, flows, traffic)))
-                break;
-        } else if (load_be16(ip - 2) != ETHERTYPE_IPV6 || !starts_ipv6(ip[0]) ||
-                   frame->captured < ALL_BUT_IP + IPV6_HEADER_SIZE ||
-                   !take_plain_packet(&lane, frame, ip, true, flows, traffic)) {
+        if (LIKELY(take_plain_frame(&lane, frame, ETHERNET_SIZE, flows, traffic)))
+            continue;
+        if (load_be16(frame->data + ETHERNET_SIZE - 2) != ETHERTYPE_VLAN ||
+            !take_plain_frame(&lane, frame, ETHERNET_SIZE + TAG_SIZE, flows, traffic))
             break;
-        }
     }
     flows->ipv4_count = lane.ipv4_count;
     flows->ipv6_count = lane.ipv6_count;
+    flows->wire_bound |= lane.wire_bound;
     traffic->bytes += lane.bytes;
     return (size_t)(frame - frames);
 }
 
-/* The default rules get a loop of their own, which tests for no option. */
+/* The default rules of a live run, and those of a replay, get loops that test for no option. */
 __attribute__((noinline)) static size_t take_fast_lane(const struct decoder *decoder,
                                                        const struct frame *frames, size_t count,
                                                        struct flow_burst *flows,
                                                        struct traffic *traffic)
 {
     const struct flow_rules *rules = &decoder->rules;
-    const struct lane lane = {opens_any_tunnel(&rules->tunnels) ? &decoder->screen : NULL,
-                              rules->filter, rules->kind == FLOW_FIVE_TUPLE};
-    return lane.screen || lane.filter || lane.wants_ports
-               ? decode_plain_frames(lane, frames, count, flows, traffic)
-               : decode_plain_frames((struct lane){NULL}, frames, count, flows, traffic);
+    const struct lane lane = {
+        .screen = opens_any_tunnel(&rules->tunnels) ? &decoder->screen : NULL,
+        .opens_mirrors =
+            rules->tunnels.mode == TUNNELS_AUTO && rules->tunnels.trusts_mirror_protocols,
+        .filter = rules->filter,
+        .wants_ports = rules->kind == FLOW_FIVE_TUPLE,
+    };
+    if (lane.screen || lane.filter || lane.wants_ports)
+        return decode_plain_frames(lane, frames, count, flows, traffic);
+    if (lane.opens_mirrors)
+        return decode_plain_frames((struct lane){.opens_mirrors = true}, frames, count, flows,
+                                   traffic);
+    return decode_plain_frames((struct lane){0}, frames, count, flows, traffic);
 }
 
 void decoder_init(struct decoder *decoder, const struct flow_rules *rules)
@@ -252,7 +262,7 @@ void decoder_init(struct decoder *decoder, const struct flow_rules *rules)
 void decode_burst(const struct decoder *decoder, const struct frame *frames, size_t count,
                   struct flow_burst *flows, struct traffic *traffic)
 {
-    flows->ipv4_count = flows->ipv6_count = flows->unknown_count = 0;
+    flows->ipv4_count = flows->ipv6_count = flows->unknown_count = flows->wire_bound = 0;
     flows->vxlan_ports = decoder->rules.tunnels.vxlan_ports;
     for (size_t i = 0; i < count;) {
         if (decoder->has_fast_lane && frames[i].link == LINKTYPE_ETHERNET)

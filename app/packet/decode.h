@@ -11,19 +11,20 @@
 
 #define BURST_MAX 256
 
-/* Where a flow's packet is, for as long as its frame lasts. */
-struct packet_place {
-    const struct frame *frame;
-    const uint8_t *ip;
+/* Where the packets of one family are, for as long as their frames last. */
+struct burst_packets {
+    const struct frame *frames[BURST_MAX];
+    const uint8_t *headers[BURST_MAX]; /* the IP header that counts */
 };
 
 /* Zero it once, then reuse it with one decoder: the bytes that its rules leave out stay zero. */
 struct flow_burst {
     _Alignas(32) struct flow4 ipv4[BURST_MAX];
     struct flow6 ipv6[BURST_MAX];
-    struct packet_place ipv4_places[BURST_MAX], ipv6_places[BURST_MAX];
+    struct burst_packets packets[2]; /* by is_ipv6 */
     size_t ipv4_count;
     size_t ipv6_count;
+    uint32_t wire_bound;          /* no packet is longer: it is all their lengths ORed */
     struct port_list vxlan_ports; /* the decoder's, for telling which packets are tunnels */
 
     uint16_t unknown_types[BURST_MAX]; /* of the frames that have one: see ip_find */
