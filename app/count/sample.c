@@ -14,7 +14,7 @@ static void make_room(struct sample *sample, size_t room)
     sample->entries =
         must(reallocarray(sample->entries, sample->room + 1, sizeof *sample->entries));
     free(sample->slots);
-    sample->slots = must(malloc((2 * sample->room + 1) * sizeof *sample->slots));
+    sample->slots = must(malloc((SLOTS_PER_ENTRY * sample->room + 1) * sizeof *sample->slots));
 }
 
 static void index_entries(struct sample *sample)
@@ -48,7 +48,8 @@ void sample_clear(struct sample *sample)
     sample->count = sample->level = sample->complete_level = 0;
     if (sample->capacity == UNBOUNDED)
         make_room(sample, 0);
-    sample->slot_count = 2 * MIN(sample->room, 2048); /* few entries should stay in the cache */
+    sample->slot_count =
+        SLOTS_PER_ENTRY * MIN(sample->room, 1024); /* few entries should stay in the cache */
     index_entries(sample);
 }
 
@@ -77,8 +78,8 @@ __attribute__((noinline)) static void handle_growth(struct sample *sample)
         raise_level(sample, MIN(sample->level + 1, LEVEL_MAX));
     if (sample->count > sample->room)
         make_room(sample, sample->count);
-    if (2 * sample->count > sample->slot_count)
-        sample->slot_count = MIN(8 * sample->slot_count, 2 * sample->room);
+    if (SLOTS_PER_ENTRY * sample->count > sample->slot_count)
+        sample->slot_count = MIN(4 * sample->slot_count, SLOTS_PER_ENTRY * sample->room);
     index_entries(sample);
 }
 
@@ -143,7 +144,7 @@ bool sample_add(struct sample *sample, const struct sample_entry *entry)
 
     sample->entries[sample->count++] = *entry;
     sample->slots[slot] = slot_tag(sample, entry->rank) | (uint32_t)sample->count;
-    if (UNLIKELY(sample->count > MIN(sample->capacity, sample->slot_count / 2)))
+    if (UNLIKELY(sample->count > MIN(sample->capacity, sample->slot_count / SLOTS_PER_ENTRY)))
         handle_growth(sample);
     return false;
 }

@@ -91,6 +91,9 @@ static inline bool entry_has_mixed_port(const struct sample_entry *entry, enum s
     return entry->marks & MARK_MIXED_PORT << side;
 }
 
+/* So that nearly every entry is in the first or second slot tried. */
+#define SLOTS_PER_ENTRY 4
+
 struct sample {
     struct sample_entry *entries; /* in no particular order */
     size_t count;
@@ -101,7 +104,7 @@ struct sample {
     /* Open addressing. A slot has 1 plus an entry's place, under some bits of its rank; or 0. */
     uint32_t *slots; /* and a 0 after the last, for sample_guess */
     size_t slot_count;
-    size_t room; /* for entries, and for twice as many slots */
+    size_t room; /* for entries, and for their slots */
 };
 
 /* With as much room as capacity, it never allocates again. */
@@ -119,7 +122,7 @@ bool sample_add(struct sample *sample, const struct sample_entry *entry);
 
 static inline uint32_t slot_place_bits(const struct sample *sample)
 {
-    return (uint32_t)(2 * sample->room - 1);
+    return (uint32_t)(SLOTS_PER_ENTRY * sample->room - 1);
 }
 
 /* The bits of a rank just above those that choose its slot. */
@@ -134,7 +137,7 @@ static inline struct sample_entry *sample_guess(const struct sample *sample, uin
     const uint32_t *slot = &sample->slots[rank & (sample->slot_count - 1)];
     const uint32_t tag = slot_tag(sample, rank);
     uint32_t place = MIN((slot[0] ^ tag) - 1, (slot[1] ^ tag) - 1);
-    return &sample->entries[MIN(place, (uint32_t)sample->count - 1)];
+    return &sample->entries[place & -(uint32_t)(place < sample->count)];
 }
 
 /* An entry of this rank other than `except`, which may be NULL; or NULL. */

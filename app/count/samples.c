@@ -219,6 +219,7 @@ static ALWAYS_INLINE void add_to_known_flows(const struct sample *sample, struct
     for (size_t j = 0; j < count; j++) {
         guesses[j] = sample_guess(sample, hashes[found->for_flows[j]]);
         __builtin_prefetch(guesses[j], 1);
+        __builtin_prefetch(guesses[j]->addresses);
     }
 
     size_t left = 0;
