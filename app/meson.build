@@ -115,6 +115,7 @@ app = static_library(
   'analysis/incident/evidence.c',
   'analysis/incident/flood.c',
   'analysis/incident/incident.c',
+  'analysis/incident/incident_table.c',
   'analysis/incident/last_hour.c',
   'analysis/incident/locate.c',
   'analysis/incident/port_scan.c',

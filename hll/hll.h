@@ -54,6 +54,14 @@ void hll_add_burst(struct hll *sketch, const uint64_t *hashes, size_t count);
 bool hll_add_bytes(struct hll *sketch, const void *bytes, size_t size);
 
 /*
+ * For callers that attach data to the items that set registers. Writes to `positions`, which has
+ * room for `count`, the position of every hash that is new to an exact sketch or, past the exact
+ * range, ranks at least as high as its register. It may list others too. Returns how many.
+ */
+size_t hll_screen(const struct hll *sketch, const uint64_t *hashes, size_t count,
+                  uint32_t *positions);
+
+/*
  * Makes `into` what it would be had it seen the items of `from` too. It takes the lower of the
  * two precisions, and stays exact if both were and the union fits.
  */

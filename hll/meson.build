@@ -1,5 +1,5 @@
 # The library's own version, which changes only with its interface.
-hll_version = '0.2.0'
+hll_version = '0.1.0'
 
 hll = both_libraries(
   'hll',

@@ -100,10 +100,34 @@ static inline bool may_be_new(const struct hll *sketch, uint64_t hash)
     return (item == 0) | (sketch->items[item] != hash);
 }
 
-/* Whether the hash would raise its register, without working out its rank. */
-static inline bool outranks(const struct hll *sketch, uint64_t hash, uint64_t index_bits)
+/* True if the hash outranks its register by `margin` or more, without working out its rank. */
+static inline bool may_outrank(const struct hll *sketch, uint64_t hash, uint64_t index_bits,
+                               unsigned margin)
 {
-    return !(hash & sketch->zeros_for[(size_t)sketch->registers[hash & index_bits] + 1]);
+    return !(hash & sketch->zeros_for[(size_t)sketch->registers[hash & index_bits] + margin]);
+}
+
+/* No branch: where items repeat, many tie with their registers, and which ones is random. */
+size_t hll_screen(const struct hll *sketch, const uint64_t *hashes, size_t count,
+                  uint32_t *positions)
+{
+    const uint64_t index_bits = hll_register_count(sketch) - 1;
+    size_t found = 0;
+
+    if (hll_is_exact(sketch)) {
+        for (size_t i = 0; i < count; i++) {
+            positions[found] = (uint32_t)i;
+            found += may_be_new(sketch, hashes[i]);
+        }
+        return found;
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        bool passes = may_outrank(sketch, hashes[i], index_bits, 0);
+        positions[found] = (uint32_t)i;
+        found += passes;
+    }
+    return found;
 }
 
 void hll_add_burst(struct hll *sketch, const uint64_t *hashes, size_t count)
@@ -124,7 +148,7 @@ void hll_add_burst(struct hll *sketch, const uint64_t *hashes, size_t count)
     }
 #pragma GCC unroll 8
     for (; i < count; i++)
-        if (__builtin_expect(outranks(sketch, hashes[i], index_bits), false))
+        if (__builtin_expect(may_outrank(sketch, hashes[i], index_bits, 1), false))
             sketch->registers[hashes[i] & index_bits] =
                 (uint8_t)hll_rank(hashes[i], sketch->precision);
 }

@@ -18,7 +18,8 @@ double level_chance(unsigned level)
 
 double packet_chance(unsigned level, uint64_t size)
 {
-    return fmin(level_chance(level) * (double)packet_weight(size), 1);
+    double chance = level_chance(level) * (double)packet_weight(size);
+    return MIN(chance, 1);
 }
 
 /* A conversation counts by the direction that was drawn more surely, or else by the first. */
@@ -35,8 +36,7 @@ static double volume_of(const struct sample_entry *entry, enum amount amount)
     return (double)(amount == AMOUNT_PACKETS ? entry->packets : entry->bytes);
 }
 
-/* The packets and bytes of the flows that are in the sample at this level come from their entries.
- */
+/* Flows that are in the sample at this level have all their packets and bytes in their entries. */
 static unsigned volume_level(const struct samples *samples)
 {
     return samples->lacks_flow_volumes ? LEVEL_MAX + 1 : samples->flows.complete_level;

@@ -40,8 +40,7 @@ struct draw item_draw(const struct samples *samples, size_t item, enum amount am
  */
 double item_weight(const struct samples *samples, size_t item, enum amount amount);
 
-/* What an item of the thinnest part stands for, less the little that it proves. 0 if all is known.
- */
+/* What an item of the thinnest part stands for, less what it proves. 0 if all is known. */
 double unseen_weight(const struct samples *samples, enum amount amount);
 
 /* Damaged samples can stand for more than a count holds, so it is capped. */

@@ -34,13 +34,13 @@ static inline uint64_t multiply_and_fold(uint64_t a, uint64_t b)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* The key's group, or the free slot where it belongs. */
-static inline struct host_group *slot_of(const struct host_table *table, struct key key)
+/* The slot of the key's group, or the free one where it belongs. */
+static inline uint32_t *slot_of(const struct host_table *table, struct key key)
 {
     uint64_t hash = multiply_and_fold(key.words[0] ^ table->seed, key.words[1] ^ ~table->seed);
     size_t slot = (hash * 0x9e3779b97f4a7c15 >> 32) * table->slot_count >> 32;
-    while (table->slots[slot].last_end &&
-           !is_same(key_of_end(table, table->slots[slot].last_end - 1), key))
+    while (table->slots[slot] &&
+           !is_same(key_of_end(table, table->groups[table->slots[slot] - 1].last_end - 1), key))
         slot = slot + 1 < table->slot_count ? slot + 1 : 0;
     return &table->slots[slot];
 }
@@ -67,7 +67,8 @@ void host_table_begin(struct host_table *table, const struct samples *samples,
     }
     table->samples = samples;
     table->group_count = 0;
-    table->slot_count = ends + MAX(ends / 2, MIN(ends, 32768)) + 1;
+    table->slot_count = MAX(2 * ends, 4 * MIN(ends, 32768)) + 1; /* sparser while that is cheap */
+    table->groups = with_room(table->groups, &table->group_room, ends + 1, sizeof *table->groups);
     table->slots =
         with_room(table->slots, &table->slot_room, table->slot_count, sizeof *table->slots);
     table->earlier = with_room(table->earlier, &table->earlier_room, 2 * item_count(samples) + 1,
@@ -77,6 +78,7 @@ void host_table_begin(struct host_table *table, const struct samples *samples,
 
 void host_table_release(struct host_table *table)
 {
+    free(table->groups);
     free(table->slots);
     free(table->earlier);
 }
@@ -84,8 +86,12 @@ void host_table_release(struct host_table *table)
 void host_table_add(struct host_table *table, size_t item, enum side side, double amount)
 {
     size_t end = 2 * item + side;
-    struct host_group *group = slot_of(table, key_of_end(table, end));
-    table->group_count += !group->last_end;
+    uint32_t *slot = slot_of(table, key_of_end(table, end));
+    if (!*slot) {
+        table->groups[table->group_count++] = (struct host_group){0};
+        *slot = (uint32_t)table->group_count;
+    }
+    struct host_group *group = &table->groups[*slot - 1];
     table->earlier[end] = group->last_end;
     group->last_end = (uint32_t)end + 1;
     group->items += amount > 0;
@@ -108,9 +114,8 @@ void host_table_fill(struct host_table *table, const struct samples *samples,
 const struct host_group *host_table_find(const struct host_table *table,
                                          const struct prefix *address)
 {
-    const struct host_group *group =
-        slot_of(table, key_of(table, address->bytes, address->is_ipv6));
-    return group->last_end ? group : NULL;
+    uint32_t slot = *slot_of(table, key_of(table, address->bytes, address->is_ipv6));
+    return slot ? &table->groups[slot - 1] : NULL;
 }
 
 struct prefix group_address(const struct host_table *table, const struct host_group *group)

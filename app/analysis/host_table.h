@@ -6,7 +6,7 @@
 
 /* An end is an item's number times two, plus the side. */
 struct host_group {
-    uint32_t last_end; /* 1 plus that, or 0 in a free slot */
+    uint32_t last_end; /* 1 plus that */
     uint32_t items;    /* that have some of the amount */
     double amount;
 };
@@ -18,10 +18,12 @@ struct host_table {
     unsigned prefixes[2];
     uint64_t seed; /* senders choose addresses, so they must not know the table's hash */
 
-    struct host_group *slots;
-    size_t slot_count, slot_room, group_count;
+    struct host_group *groups;
+    size_t group_count;
+    uint32_t *slots; /* open addressing: 1 plus a group's place, or 0 */
+    size_t slot_count;
     uint32_t *earlier; /* for each end: 1 plus the group's end before it, or 0 */
-    size_t earlier_room;
+    size_t group_room, slot_room, earlier_room;
 };
 
 /* Starts afresh, with room for so many ends, to group them by networks of these lengths. */

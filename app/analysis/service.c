@@ -24,28 +24,28 @@ struct vote {
     double weight;
 };
 
-static struct vote vote_of(const struct samples *samples, size_t item, enum amount amount)
+static void cast_vote(const struct samples *samples, size_t item, enum amount amount,
+                      struct vote *vote)
 {
     const struct sample_entry *entry = item_entry(samples, item);
-    struct vote vote = {{NOT_AGREED, NOT_AGREED, NOT_AGREED, NOT_AGREED},
-                        item_weight(samples, item, amount)};
+    *vote = (struct vote){{NOT_AGREED, NOT_AGREED, NOT_AGREED, NOT_AGREED},
+                          item_weight(samples, item, amount)};
     if (entry->marks & MARK_MIXED_PROTOCOL)
-        return vote;
+        return;
 
-    vote.parts[PART_PROTOCOL] = entry->protocol;
+    vote->parts[PART_PROTOCOL] = entry->protocol;
     if (entry->marks & MARK_ALL_PORTLESS) {
         for (enum part part = PART_PORTS; part < PARTS; part++)
-            vote.parts[part] = NO_OPINION;
-        return vote;
+            vote->parts[part] = NO_OPINION;
+        return;
     }
     /* A conversation is taken to go towards its lower port. */
     bool turns = samples->is_undirected && entry->ports[AS_SOURCE] < entry->ports[AS_DESTINATION];
     for (enum side side = 0; side < SIDES && protocol_has_ports(entry->protocol); side++)
         if (!entry_has_mixed_port(entry, side))
-            vote.parts[PART_PORTS + (side ^ turns)] = entry->ports[side];
+            vote->parts[PART_PORTS + (side ^ turns)] = entry->ports[side];
     if (entry->protocol == IPPROTO_TCP && !(entry->marks & MARK_MIXED_FLAGS))
-        vote.parts[PART_FLAGS] = entry->tcp_flags;
-    return vote;
+        vote->parts[PART_FLAGS] = entry->tcp_flags;
 }
 
 /* The only value that can have most of the weight (Boyer and Moore). */
@@ -91,21 +91,18 @@ static int narrow(struct vote *votes, size_t *count, enum part part, double *sha
 
 struct service service_of(const struct subset *subset, enum amount amount)
 {
-    /* More votes would change no share that is shown. A bound on rank picks them fairly. */
+    /* More votes would change no share that is shown. The ranks pick them fairly. */
     const size_t most_votes = 65536;
     size_t stride = amount == AMOUNT_FLOWS ? howmany(subset->count + 1, most_votes) : 1, count = 0;
-    struct vote *votes = NULL;
+    struct vote *votes = must(malloc((subset->count + 1) * sizeof *votes));
     double total = 0;
 
     for (size_t i = 0; i < subset->count; i++) {
-        if (item_entry(subset->samples, subset->items[i])->rank % stride)
+        if (stride > 1 && item_entry(subset->samples, subset->items[i])->rank % stride)
             continue;
-        struct vote vote = vote_of(subset->samples, subset->items[i], amount);
-        if (vote.weight > 0) {
-            votes = grow(votes, count, sizeof vote);
-            votes[count++] = vote;
-            total += vote.weight;
-        }
+        cast_vote(subset->samples, subset->items[i], amount, &votes[count]);
+        total += votes[count].weight;
+        count += votes[count].weight > 0;
     }
 
     struct service service = {0};

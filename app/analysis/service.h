@@ -7,8 +7,7 @@
 /* "Most" goes by this amount. */
 struct service service_of(const struct subset *subset, enum amount amount);
 
-/* The side whose port names the service, or SIDES. Of two agreed ports, the higher is a client's.
- */
+/* The side whose port names the service, or SIDES. Of two ports, the higher is a client's. */
 enum side telling_port(const struct service *service);
 
 /* "tcp", "icmpv6", or a number. */

@@ -64,9 +64,9 @@ static unsigned items_beyond_chance(const struct ranking *ranking)
 {
     const struct host_table *table = &ranking->finder->table;
     size_t hosts_with[ENOUGH_ITEMS + 1] = {0}, hosts = 0;
-    for (const struct host_group *group = table->slots; group < table->slots + table->slot_count;
+    for (const struct host_group *group = table->groups; group < table->groups + table->group_count;
          group++) {
-        hosts_with[(size_t)fmin(items_in(ranking, group), ENOUGH_ITEMS)] += group->items > 0;
+        hosts_with[(size_t)MIN(items_in(ranking, group), ENOUGH_ITEMS)] += group->items > 0;
         hosts += group->items > 0;
     }
     unsigned median = 0, items = 0;
@@ -107,7 +107,7 @@ static void nominate_from_samples(struct ranking *ranking, double fewest_items)
     const struct top_rules *rules = &ranking->finder->rules;
     const struct host_list *list = &ranking->list;
 
-    for (const struct host_group *group = table->slots; group < table->slots + table->slot_count;
+    for (const struct host_group *group = table->groups; group < table->groups + table->group_count;
          group++) {
         if (!group->items || items_in(ranking, group) < fewest_items ||
             (list->count > rules->count &&
@@ -178,8 +178,7 @@ static bool is_listed(const struct host_list *list, const struct prefix *address
     return false;
 }
 
-/* A host that led one interval is a candidate even if the merged samples are too thin to show it.
- */
+/* A host that led one interval is a candidate, even if the merged samples do not show it. */
 static void nominate_from_stored_lists(struct ranking *ranking)
 {
     const struct top_rules *rules = &ranking->finder->rules;

@@ -21,8 +21,7 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #define ROUNDS 10
 
-/* Every width takes MAC_LANES keys at a time, in independent vectors that hide a round's latency.
- */
+/* Each width takes MAC_LANES keys at a time, in several vectors to hide a round's latency. */
 #define KEYS_PER_VECTOR (sizeof(vector) / MAC_BLOCK_SIZE)
 #define VECTORS (MAC_LANES / KEYS_PER_VECTOR)
 _Static_assert(MAC_LANES % (2 * KEYS_PER_VECTOR) == 0, "hashes are stored from pairs of vectors");

@@ -186,8 +186,7 @@ static uint64_t highest_draw(unsigned level, uint32_t size)
     return (uint64_t)MIN(above - 1, UINT64_MAX);
 }
 
-/* Which flows are in the sample is random, so they are picked without a branch. Packets are rare.
- */
+/* Any share of the flows may pass, so they are picked without a branch. Few packets do. */
 static ALWAYS_INLINE void screen(struct candidates *found, size_t count, uint64_t flow_limit,
                                  uint64_t draw_limit, uint64_t serial)
 {

@@ -84,8 +84,7 @@ static void count_batch(struct worker *worker, const struct batch *batch)
     struct shared_tally *shared = batch->into;
 
     if (shared != worker->spare_for) {
-        /* A long batch takes the tally only if it is free, unless a spare could grow without bound.
-         */
+        /* A long batch does not wait for the tally, unless a spare could grow without bound. */
         int busy = batch->count < LONG_BATCH || worker->counting->exact
                        ? pthread_mutex_lock(&shared->lock)
                        : pthread_mutex_trylock(&shared->lock);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -233,7 +232,6 @@ struct output *server_open(const char *listen, struct endpoint_settings endpoint
         server_close(&server->output, error);
         return NULL;
     }
-    signal(SIGCHLD, SIG_DFL); /* if our parent ignored it, a query would leave no status */
     server->thread = start_background_thread(serve, server);
     log_info(strchr(host, ':') ? "serving http://[%s]:%s/ and /metrics"
                                : "serving http://%s:%s/ and /metrics",

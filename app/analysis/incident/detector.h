@@ -10,16 +10,6 @@
 #include "analysis/incident/rules.h"
 #include "count/interval.h"
 
-#define OPEN_INCIDENTS_MAX 256
-
-/* What one call has changed. It lasts until the next. */
-struct incident_news {
-    struct incidents open;    /* the largest first */
-    struct incidents started; /* these are open too */
-    struct incidents ended;   /* each of these was among the started, perhaps before a restart */
-    struct incidents changed; /* all that have other figures than before, or are over */
-};
-
 struct detector;
 
 /* The arguments outlive it. The rules may change between its calls. */

@@ -77,27 +77,34 @@ static bool make_clue(const struct samples *samples, size_t item, struct clue *c
         .chances = {(float)flows.chance, (float)packets.chance},
         .traffic_class = class_of(entry, is_flow),
         .is_flow = is_flow,
+        .is_ipv6 = entry_is_ipv6(entry),
     };
     for (enum side side = 0; side < SIDES; side++)
-        clue->ends[side] = widen(entry_address(entry, side), entry_is_ipv6(entry));
+        clue->ends[side] = widen(entry_address(entry, side), clue->is_ipv6);
     return is_flow || packets.amount > 0;
 }
 
-/* A radix sort by the top halves. With qsort, a replay would spend most of its time here. */
-static uint64_t *sort_keys(uint64_t *keys, uint64_t *spare, size_t count)
+/*
+ * A radix sort by the top halves, which are all the same outside the `varying` bits. With qsort, a
+ * replay would spend most of its time here. Returns the one of the two arrays that has the result.
+ */
+static uint64_t *sort_keys(uint64_t *keys, uint64_t *spare, size_t count, uint32_t varying)
 {
-    for (unsigned shift = 32; shift < 64 && count > 1; shift += 8) {
-        uint32_t places[256] = {0};
+    const unsigned digit_bits = count > 4096 ? 11 : 8;
+    const uint32_t digit_max = (1U << digit_bits) - 1;
+    uint32_t places[1 << 11];
+
+    for (unsigned low = 0; low < 32 && varying >> low; low += digit_bits) {
+        const unsigned shift = 32 + low;
+        memset(places, 0, (digit_max + 1) * sizeof *places);
         for (size_t i = 0; i < count; i++)
-            places[keys[i] >> shift & 0xff]++;
-        if (places[keys[0] >> shift & 0xff] == count)
-            continue;
-        for (uint32_t byte = 0, before = 0; byte < LENGTH(places); byte++) {
-            before += places[byte];
-            places[byte] = before - places[byte];
+            places[keys[i] >> shift & digit_max]++;
+        for (uint32_t digit = 0, before = 0; digit <= digit_max; digit++) {
+            before += places[digit];
+            places[digit] = before - places[digit];
         }
         for (size_t i = 0; i < count; i++)
-            spare[places[keys[i] >> shift & 0xff]++] = keys[i];
+            spare[places[keys[i] >> shift & digit_max]++] = keys[i];
         uint64_t *sorted = spare;
         spare = keys;
         keys = sorted;
@@ -109,16 +116,26 @@ static uint64_t *sort_keys(uint64_t *keys, uint64_t *spare, size_t count)
 static void sort_family(struct evidence *evidence, enum side side, bool is_ipv6)
 {
     struct clue **sorted = evidence->sorted[side] + (is_ipv6 ? evidence->ipv4_count : 0);
-    size_t count = 0;
-    for (struct clue *clue = evidence->clues; clue < evidence->clues + evidence->count; clue++)
-        if (entry_is_ipv6(clue->entry) == is_ipv6)
-            sorted[count++] = clue;
+    const size_t count = is_ipv6 ? evidence->count - evidence->ipv4_count : evidence->ipv4_count;
+    wide_address in_any = 0, in_all = ~in_any;
 
-    for (unsigned shift = 128 - address_bits(is_ipv6); shift < 128; shift += 32) {
+    struct clue *clue = evidence->clues;
+    for (size_t i = 0; i < count; i++) {
+        while (clue->is_ipv6 != is_ipv6)
+            clue++;
+        in_any |= clue->ends[side];
+        in_all &= clue->ends[side];
+        sorted[i] = clue++;
+    }
+
+    for (unsigned shift = 0; shift < 128; shift += 32) {
+        const uint32_t varying = (uint32_t)((in_any & ~in_all) >> shift);
+        if (!varying)
+            continue;
         for (size_t i = 0; i < count; i++)
             evidence->keys[i] = (uint64_t)(sorted[i]->ends[side] >> shift) << 32 |
                                 (uint64_t)(sorted[i] - evidence->clues);
-        const uint64_t *keys = sort_keys(evidence->keys, evidence->keys + count, count);
+        const uint64_t *keys = sort_keys(evidence->keys, evidence->keys + count, count, varying);
         for (size_t i = 0; i < count; i++)
             sorted[i] = &evidence->clues[(uint32_t)keys[i]];
     }
@@ -139,15 +156,17 @@ void evidence_gather(struct evidence *evidence, const struct samples *samples,
 
     evidence->samples = samples;
     evidence->count = evidence->ipv4_count = 0;
+    evidence->completed_flows = 0;
     for (size_t item = 0; item < items; item++) {
         struct clue *clue = &evidence->clues[evidence->count];
         if (!make_clue(samples, item, clue))
             continue;
-        bool is_ipv6 = entry_is_ipv6(clue->entry);
         evidence->count++;
-        evidence->ipv4_count += !is_ipv6;
+        evidence->ipv4_count += !clue->is_ipv6;
+        if (clue->traffic_class == CLASS_COMPLETED)
+            evidence->completed_flows += clue->amounts[AMOUNT_FLOWS];
         if (ignored) {
-            struct prefix source = clue_prefix(clue, AS_SOURCE, address_bits(is_ipv6));
+            struct prefix source = clue_host(clue, AS_SOURCE);
             clue->owner = networks_find(ignored, &source) ? IGNORED : 0;
         }
     }
@@ -165,25 +184,34 @@ void evidence_release(struct evidence *evidence)
         free(evidence->sorted[side]);
 }
 
-static wide_address host_bits(unsigned length)
+double evidence_free_packets(const struct evidence *evidence)
 {
-    return length < 128 ? ~(wide_address)0 >> length : 0;
+    double packets = 0;
+    for (const struct clue *clue = evidence->clues; clue < evidence->clues + evidence->count;
+         clue++)
+        packets += clue_is_free(clue) ? clue->amounts[AMOUNT_PACKETS] : 0;
+    return packets;
 }
 
-/* How many of the list's clues have an address below this one, or with `or_equal` at most it. */
-static size_t count_below(struct clue_list list, enum side side, wide_address address,
-                          bool or_equal)
+size_t clues_count_up_to(struct clue_list list, enum side side, wide_address last)
 {
     size_t low = 0;
     for (size_t high = list.count; low < high;) {
         size_t middle = (low + high) / 2;
-        wide_address there = list.clues[middle]->ends[side];
-        if (there < address || (or_equal && there == address))
+        if (list.clues[middle]->ends[side] <= last)
             low = middle + 1;
         else
             high = middle;
     }
     return low;
+}
+
+struct clue_list clues_within(struct clue_list list, enum side side, const struct prefix *prefix)
+{
+    wide_address first = widen(prefix->bytes, prefix->is_ipv6);
+    list = clues_after(list, first ? clues_count_up_to(list, side, first - 1) : 0);
+    list.count = clues_count_up_to(list, side, first | host_bits(prefix->length));
+    return list;
 }
 
 struct clue_list evidence_within(const struct evidence *evidence, enum side side,
@@ -192,11 +220,7 @@ struct clue_list evidence_within(const struct evidence *evidence, enum side side
     struct clue_list list = {evidence->sorted[side], evidence->ipv4_count};
     if (prefix->is_ipv6)
         list = (struct clue_list){list.clues + list.count, evidence->count - list.count};
-
-    wide_address first = widen(prefix->bytes, prefix->is_ipv6);
-    list = clues_after(list, count_below(list, side, first, false));
-    list.count = count_below(list, side, first | host_bits(prefix->length), true);
-    return list;
+    return clues_within(list, side, prefix);
 }
 
 struct clue_list clues_first_group(struct clue_list list, enum side side, unsigned length)
@@ -208,20 +232,6 @@ struct clue_list clues_first_group(struct clue_list list, enum side side, unsign
     return (struct clue_list){list.clues, count};
 }
 
-void total_add(struct total *total, const struct clue *clue)
-{
-    for (enum amount amount = 0; amount < AMOUNTS; amount++) {
-        double weight = clue->amounts[amount];
-        total->amounts[amount] += weight;
-        total->variances[amount] += weight * weight * (1 - clue->chances[amount != AMOUNT_FLOWS]);
-    }
-    if (clue->is_flow) {
-        total->flow_entries++;
-        total->entry_packets += (double)clue->entry->packets;
-        total->entry_bytes += (double)clue->entry->bytes;
-    }
-}
-
 struct total clues_total(struct clue_list list, unsigned classes, bool only_free)
 {
     struct total total = {0};
@@ -230,6 +240,16 @@ struct total clues_total(struct clue_list list, unsigned classes, bool only_free
             (!only_free || clue_is_free(list.clues[i])))
             total_add(&total, list.clues[i]);
     return total;
+}
+
+void clues_sum_unowned(struct clue_list list, double amounts[CLASSES][AMOUNTS])
+{
+    memset(amounts, 0, CLASSES * sizeof *amounts);
+    for (size_t i = 0; i < list.count; i++) {
+        const struct clue *clue = list.clues[i];
+        for (enum amount amount = 0; !clue->owner && amount < AMOUNTS; amount++)
+            amounts[clue->traffic_class][amount] += clue->amounts[amount];
+    }
 }
 
 /* Wilson's lower bound at four standard deviations. */

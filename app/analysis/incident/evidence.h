@@ -1,5 +1,4 @@
-/* The items of a block's samples, each with its class, in the order of either of their addresses.
- */
+/* The items of a block's samples, each with its class, sorted by either of their addresses. */
 #ifndef ANALYSIS_INCIDENT_EVIDENCE_H
 #define ANALYSIS_INCIDENT_EVIDENCE_H
 
@@ -25,6 +24,12 @@ enum traffic_class {
 /* An address as a number. IPv4 is in the top 32 bits. */
 typedef __uint128_t wide_address;
 
+/* The mask of the bits that follow a network of this length. */
+static inline wide_address host_bits(unsigned length)
+{
+    return length < 128 ? ~(wide_address)0 >> length : 0;
+}
+
 struct clue {
     wide_address ends[SIDES];
     double amounts[AMOUNTS]; /* that it stands for */
@@ -32,7 +37,7 @@ struct clue {
     uint32_t item;
     float chances[2]; /* with which its flow, and its packets and bytes, were drawn */
     uint8_t traffic_class;
-    bool is_flow;
+    bool is_flow, is_ipv6;
     bool is_passed_over; /* for the search that is going on */
     uint16_t owner;      /* 1 plus the place of the incident that has it, or 0 */
 };
@@ -51,7 +56,8 @@ struct evidence {
     struct clue *clues;
     size_t count, ipv4_count, room;
     struct clue **sorted[SIDES]; /* IPv4 first */
-    uint64_t *keys;
+    uint64_t *keys;              /* for sorting */
+    double completed_flows;
 };
 
 /* What comes from an ignored address has that owner. */
@@ -59,9 +65,17 @@ void evidence_gather(struct evidence *evidence, const struct samples *samples,
                      const struct networks *ignored);
 void evidence_release(struct evidence *evidence);
 
+/* The packets that no incident has. */
+double evidence_free_packets(const struct evidence *evidence);
+
 /* The clues whose address on this side is in the prefix. */
 struct clue_list evidence_within(const struct evidence *evidence, enum side side,
                                  const struct prefix *prefix);
+
+/* Of a list of one family in this side's order: those in the prefix, and how many are not past
+ * `last`. */
+struct clue_list clues_within(struct clue_list list, enum side side, const struct prefix *prefix);
+size_t clues_count_up_to(struct clue_list list, enum side side, wide_address last);
 
 /* The first clues of a list that share a network of this length. */
 struct clue_list clues_first_group(struct clue_list list, enum side side, unsigned length);
@@ -73,7 +87,12 @@ static inline struct clue_list clues_after(struct clue_list list, size_t count)
 
 static inline struct prefix clue_prefix(const struct clue *clue, enum side side, unsigned length)
 {
-    return prefix_of(entry_address(clue->entry, side), entry_is_ipv6(clue->entry), length);
+    return prefix_of(entry_address(clue->entry, side), clue->is_ipv6, length);
+}
+
+static inline struct prefix clue_host(const struct clue *clue, enum side side)
+{
+    return clue_prefix(clue, side, address_bits(clue->is_ipv6));
 }
 
 /* The map of the ports that it sent SYNs to. */
@@ -97,10 +116,26 @@ struct total {
     double entry_packets, entry_bytes; /* what those have themselves */
 };
 
-void total_add(struct total *total, const struct clue *clue);
+static inline void total_add(struct total *total, const struct clue *clue)
+{
+#pragma GCC unroll 3 /* so that a caller's total stays in registers */
+    for (enum amount amount = 0; amount < AMOUNTS; amount++) {
+        double weight = clue->amounts[amount];
+        total->amounts[amount] += weight;
+        total->variances[amount] += weight * weight * (1 - clue->chances[amount != AMOUNT_FLOWS]);
+    }
+    if (clue->is_flow) {
+        total->flow_entries++;
+        total->entry_packets += (double)clue->entry->packets;
+        total->entry_bytes += (double)clue->entry->bytes;
+    }
+}
 
 /* Of the clues of these classes; with `only_free`, of those that are still free. */
 struct total clues_total(struct clue_list list, unsigned classes, bool only_free);
+
+/* Sets the amounts of each class that no incident has. */
+void clues_sum_unowned(struct clue_list list, double amounts[CLASSES][AMOUNTS]);
 
 /* What chance would overstate once in 30,000 times. */
 double total_at_least(const struct total *total, enum amount amount);

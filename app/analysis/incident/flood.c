@@ -50,7 +50,7 @@ static bool is_stream(const struct criteria *criteria, const struct suspect *sus
     for (size_t i = 0; i < suspect->clues.count; i++) {
         const struct clue *clue = suspect->clues.clues[i];
         const struct sample_entry *entry = clue->entry;
-        struct prefix source = clue_prefix(clue, AS_SOURCE, address_bits(entry_is_ipv6(entry)));
+        struct prefix source = clue_host(clue, AS_SOURCE);
         if ((!entry_has_mixed_port(entry, AS_SOURCE) ||
              !entry_has_mixed_port(entry, AS_DESTINATION)) &&
             (criteria->is_one_way || sends_datagrams_to(criteria, &suspect->key.address, &source)))

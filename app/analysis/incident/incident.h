@@ -93,4 +93,14 @@ void incidents_sort_by_start(struct incidents *list);
 void incidents_sort_by_size(struct incidents *list); /* the largest first */
 void incidents_clear(struct incidents *list);
 
+#define OPEN_INCIDENTS_MAX 256
+
+/* What one call of the detector has changed. It lasts until the next. */
+struct incident_news {
+    struct incidents open;    /* the largest first */
+    struct incidents started; /* these are open too */
+    struct incidents ended;   /* each of these was among the started, perhaps before a restart */
+    struct incidents changed; /* all that have other figures than before, or are over */
+};
+
 #endif

@@ -18,20 +18,27 @@ struct path {
 static void descend(struct clue_list clues, enum side side, unsigned length, enum amount amount,
                     struct path *path)
 {
-    path->bits = address_bits(entry_is_ipv6(clues.clues[0]->entry));
-    for (; length <= path->bits; length++) {
-        double halves[2] = {0};
-        size_t zeros = 0;
-        for (size_t i = 0; i < clues.count; i++) {
-            bool bit = length < path->bits && bit_at(clues.clues[i]->ends[side], length);
-            halves[bit] += clues.clues[i]->amounts[amount];
-            zeros += !bit;
-        }
-        path->amounts[length] = halves[0] + halves[1];
-        clues = halves[1] > halves[0] || zeros == 0 ? clues_after(clues, zeros)
-                                                    : (struct clue_list){clues.clues, zeros};
+    double *before = must(malloc((clues.count + 1) * sizeof *before)); /* the sum up to each clue */
+    before[0] = 0;
+    for (size_t i = 0; i < clues.count; i++)
+        before[i + 1] = before[i] + clues.clues[i]->amounts[amount];
+
+    size_t first = 0, end = clues.count;
+    path->bits = address_bits(clues.clues[0]->is_ipv6);
+    for (; length < path->bits; length++) {
+        struct clue_list rest = {clues.clues + first, end - first};
+        wide_address last_of_lower =
+            (rest.clues[0]->ends[side] & ~host_bits(length)) | host_bits(length + 1);
+        size_t middle = first + clues_count_up_to(rest, side, last_of_lower);
+        path->amounts[length] = before[end] - before[first];
+        if (before[end] - before[middle] > before[middle] - before[first] || middle == first)
+            first = middle;
+        else
+            end = middle;
     }
-    path->leaf = clues.clues[0];
+    path->amounts[length] = before[end] - before[first];
+    path->leaf = clues.clues[first];
+    free(before);
 }
 
 /* The greatest length at which the path still has nearly all that it has at `length`. */
@@ -59,18 +66,18 @@ static unsigned find_cluster(const struct path *path, unsigned length, double fl
 }
 
 /*
- * Whether the network's traffic is that of a few hosts among bystanders. A
- * carpet may skip unused addresses, but a network is a source only if nearly all of it is.
+ * Whether the network's traffic is that of a few hosts among bystanders. A carpet may skip unused
+ * addresses, but a network is a source only if nearly all of it is.
  */
 static bool is_of_few_hosts(struct clue_list clues, enum side side, const struct prefix *network,
                             enum amount amount, double floor)
 {
     double hosts = 0, draws = 0, sum = 0;
     const struct clue *last = NULL;
+    clues = clues_within(clues, side, network);
     for (size_t i = 0; i < clues.count; i++) {
         const struct clue *clue = clues.clues[i];
-        struct prefix around = clue_prefix(clue, side, network->length);
-        if (clue->amounts[amount] == 0 || prefix_compare(&around, network) != 0)
+        if (clue->amounts[amount] == 0)
             continue;
         hosts += !last || last->ends[side] != clue->ends[side];
         draws++;
@@ -103,30 +110,40 @@ struct prefix locate_subject(struct clue_list clues, enum side side, unsigned le
     return subject;
 }
 
+static unsigned common_length(wide_address one, wide_address other)
+{
+    uint64_t high = (uint64_t)((one ^ other) >> 64), low = (uint64_t)(one ^ other);
+    return (unsigned)(high ? __builtin_clzll(high) : low ? 64 + __builtin_clzll(low) : 128);
+}
+
+/* Any clue inside the prefix leads to it. One that is outside shows the way to one nearer. */
 struct prefix locate_peer(struct clue_list clues, enum side side, enum amount amount)
 {
-    bool is_ipv6 = entry_is_ipv6(clues.clues[0]->entry);
-    const struct clue *member = clues.clues[0];
-    double all = 0;
-    unsigned length = 0;
+    const unsigned bits = address_bits(clues.clues[0]->is_ipv6);
 
-    for (; length < address_bits(is_ipv6); length++) {
-        double halves[2] = {0};
-        const struct clue *members[2] = {member, member};
+    for (const struct clue *guide = clues.clues[0];;) {
+        struct branch { /* the clues that have just so many bits in common with the guide */
+            double amount;
+            const struct clue *member;
+        } branches[129] = {0};
+        double all = 0;
         for (size_t i = 0; i < clues.count; i++) {
-            wide_address address = clues.clues[i]->ends[side];
-            if (length && (address ^ member->ends[side]) >> (128 - length))
-                continue;
-            halves[bit_at(address, length)] += clues.clues[i]->amounts[amount];
-            members[bit_at(address, length)] = clues.clues[i];
+            const struct clue *clue = clues.clues[i];
+            struct branch *branch = &branches[common_length(clue->ends[side], guide->ends[side])];
+            *branch = (struct branch){branch->amount + clue->amounts[amount], clue};
+            all += clue->amounts[amount];
         }
-        all = length ? all : halves[0] + halves[1];
-        bool heavier = halves[1] > halves[0];
-        if (halves[heavier] < NEARLY_ALL * all || all == 0)
-            break;
-        member = members[heavier];
+        if (all == 0)
+            return clue_prefix(guide, side, 0);
+
+        unsigned length = 0;
+        for (double inside = all;
+             length < bits && inside - branches[length].amount >= NEARLY_ALL * all; length++)
+            inside -= branches[length].amount;
+        if (length == bits || branches[length].amount < NEARLY_ALL * all)
+            return clue_prefix(guide, side, length);
+        guide = branches[length].member;
     }
-    return clue_prefix(member, side, length);
 }
 
 struct prefix prefix_around(const struct prefix *one, const struct prefix *other)

@@ -18,8 +18,7 @@ static bool is_scanning(const struct evidence *evidence, const struct clue *clue
         __builtin_popcountll(clue->entry->syn_ports) < SCANNED_BITS)
         return clue->traffic_class == CLASS_PROBE;
 
-    struct prefix target =
-        clue_prefix(clue, AS_DESTINATION, address_bits(entry_is_ipv6(clue->entry)));
+    struct prefix target = clue_host(clue, AS_DESTINATION);
     struct clue_list from_target = evidence_within(evidence, AS_SOURCE, &target);
     for (size_t i = 0; i < from_target.count; i++) {
         const struct clue *reply = from_target.clues[i];
@@ -61,8 +60,7 @@ static bool has_well_known_port(struct clue_list pair)
 
 static bool is_flooded(const struct criteria *criteria, const struct clue *clue)
 {
-    struct prefix target =
-        clue_prefix(clue, AS_DESTINATION, address_bits(entry_is_ipv6(clue->entry)));
+    struct prefix target = clue_host(clue, AS_DESTINATION);
     struct clue_list to_target = evidence_within(criteria->evidence, AS_DESTINATION, &target);
     double all = 0, ours = 0;
     for (size_t i = 0; i < to_target.count; i++) {

@@ -13,21 +13,24 @@
 /* The heavier subjects come first, and each noteworthy host is a group of its own too. */
 #define SMALL_IN_A_ROW_MAX 8
 
-static bool is_noteworthy(const struct criteria *criteria, struct clue_list clues, enum side side)
+static bool reaches_floor(const double amounts[AMOUNTS], const double floors[AMOUNTS])
 {
-    const double *floors = criteria->floors[side];
-    double amounts[AMOUNTS] = {0};
-    for (size_t i = 0; i < clues.count; i++)
-        for (enum amount amount = 0; amount < AMOUNTS; amount++)
-            amounts[amount] += clues.clues[i]->amounts[amount];
+    for (enum amount amount = 0; amount < AMOUNTS; amount++)
+        if (amounts[amount] >= floors[amount])
+            return true;
+    return false;
+}
 
+static bool is_noteworthy(struct clue_list clues, enum side side, const double amounts[AMOUNTS],
+                          const double floors[AMOUNTS])
+{
     /* On a busy link any single entry stands for many flows. */
     if (clues.count > 2 && amounts[AMOUNT_FLOWS] >= NOTEWORTHY * floors[AMOUNT_FLOWS])
         return true;
     if (side == AS_SOURCE)
-        return __builtin_popcountll(clue_syn_ports(clues.clues[0]) |
-                                    clue_syn_ports(clues.clues[clues.count > 1])) > 4 ||
-               (clues.count > 2 && amounts[AMOUNT_PACKETS] >= 32);
+        return (clues.count > 2 && amounts[AMOUNT_PACKETS] >= 32) ||
+               __builtin_popcountll(clue_syn_ports(clues.clues[0]) |
+                                    clue_syn_ports(clues.clues[clues.count > 1])) > 4;
     return amounts[AMOUNT_PACKETS] >= NOTEWORTHY * floors[AMOUNT_PACKETS] ||
            amounts[AMOUNT_BYTES] >= NOTEWORTHY * floors[AMOUNT_BYTES];
 }
@@ -46,11 +49,18 @@ static void add_groups(struct groups *groups, const struct criteria *criteria, e
         unsigned length = group_length(is_ipv6, level);
         struct clue_list clues = clues_first_group(rest[level], side, length);
         rest[level] = clues_after(rest[level], clues.count);
-        if (!is_noteworthy(criteria, clues, side))
+
+        double amounts[AMOUNTS] = {0};
+        for (size_t i = 0; i < clues.count; i++)
+#pragma GCC unroll 3
+            for (enum amount amount = 0; amount < AMOUNTS; amount++)
+                amounts[amount] += clues.clues[i]->amounts[amount];
+        if (!is_noteworthy(clues, side, amounts, criteria->floors[side]))
             continue;
         groups->items = grow(groups->items, groups->count, sizeof *groups->items);
         groups->items[groups->count++] =
-            (struct group){clue_prefix(clues.clues[0], side, length), side, clues};
+            (struct group){clue_prefix(clues.clues[0], side, length), side, clues,
+                           reaches_floor(amounts, criteria->floors[side])};
         if (level + 1 < GROUP_LEVELS)
             rest[++level] = clues;
     }
@@ -139,7 +149,7 @@ static void search_group(const struct search *search, const struct group *group,
 
     for (int round = 0, small = 0; round < SUBJECTS_PER_GROUP_MAX && small < SMALL_IN_A_ROW_MAX;
          round++) {
-        struct suspect all = suspect_of(criteria, key);
+        struct suspect all = suspect_among(criteria, key, group->clues);
         enum amount excess = find_excess(criteria, key, &all.total, all.usual);
         if (excess != AMOUNTS && round == 0) {
             pass_over_usual_hosts(criteria, search->groups, group, traffic_class, excess);
@@ -166,28 +176,22 @@ static void search_side(const struct search *search, enum side side, unsigned cl
 
     for (const struct group *group = groups->items; group < groups->items + groups->count;
          group++) {
-        double amounts[CLASSES][AMOUNTS] = {0};
-        for (size_t i = 0; group->side == side && i < group->clues.count; i++) {
-            const struct clue *clue = group->clues.clues[i];
-            for (enum amount amount = 0; amount < AMOUNTS; amount++)
-                amounts[clue->traffic_class][amount] += clue->owner ? 0 : clue->amounts[amount];
-        }
+        if (group->side != side || !group->reaches_floor)
+            continue;
+        double amounts[CLASSES][AMOUNTS];
+        clues_sum_unowned(group->clues, amounts);
         for (enum traffic_class traffic_class = FIRST_SUSPECT_CLASS; traffic_class < CLASSES;
-             traffic_class++) {
-            bool is_over = false;
-            for (enum amount amount = 0; amount < AMOUNTS; amount++)
-                is_over |= amounts[traffic_class][amount] >= floors[amount];
-            if (is_over && classes & ONLY(traffic_class))
+             traffic_class++)
+            if (classes & ONLY(traffic_class) && reaches_floor(amounts[traffic_class], floors))
                 search_group(search, group, traffic_class);
-        }
     }
 }
 
 void search_sweeps(const struct criteria *criteria, const struct groups *groups, bool lenient,
                    struct finder *finder)
 {
-    unsigned classes = ~(ONLY(CLASS_TCP_ANSWER) | ONLY(CLASS_ICMP_ANSWER));
-    search_side(&(struct search){criteria, groups, lenient, finder}, AS_SOURCE, classes);
+    search_side(&(struct search){criteria, groups, lenient, finder}, AS_SOURCE,
+                sweep_classes(criteria));
 }
 
 void search_floods(const struct criteria *criteria, const struct groups *groups,

@@ -17,7 +17,8 @@ struct groups {
         struct prefix address;
         enum side side;
         struct clue_list clues;
-    } * items; /* each network before what is in it */
+        bool reaches_floor; /* with all its clues together */
+    } * items;              /* each network before what is in it */
     size_t count;
 };
 

@@ -8,20 +8,28 @@
 #define SYNS_OF_A_CLIENT 8
 #define RETRY_BLOCKS 4
 
-struct suspect suspect_of(const struct criteria *criteria, struct usual_key key)
+struct suspect suspect_among(const struct criteria *criteria, struct usual_key key,
+                             struct clue_list all)
 {
-    struct clue_list all = evidence_within(criteria->evidence, key.side, &key.address);
-    struct suspect suspect = {key, {must(malloc((all.count + 1) * sizeof(struct clue *)))}};
-
+    struct clue_list clues = {must(malloc((all.count + 1) * sizeof(struct clue *)))};
+    struct total total = {0};
     for (size_t i = 0; i < all.count; i++) {
         if (all.clues[i]->traffic_class == key.traffic_class && clue_is_free(all.clues[i])) {
-            suspect.clues.clues[suspect.clues.count++] = all.clues[i];
-            total_add(&suspect.total, all.clues[i]);
+            clues.clues[clues.count++] = all.clues[i];
+            total_add(&total, all.clues[i]);
         }
     }
+
+    struct suspect suspect = {key, clues, total};
     if (criteria->usual)
         usual_of(criteria->usual, key, suspect.usual);
     return suspect;
+}
+
+struct suspect suspect_of(const struct criteria *criteria, struct usual_key key)
+{
+    return suspect_among(criteria, key,
+                         evidence_within(criteria->evidence, key.side, &key.address));
 }
 
 enum amount find_excess(const struct criteria *criteria, struct usual_key key,

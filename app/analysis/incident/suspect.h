@@ -32,8 +32,10 @@ struct suspect {
     double usual[AMOUNTS];
 };
 
-/* Free the suspect's list of clues. */
+/* The caller frees the suspect's list of clues. The second is given all those of its address. */
 struct suspect suspect_of(const struct criteria *criteria, struct usual_key key);
+struct suspect suspect_among(const struct criteria *criteria, struct usual_key key,
+                             struct clue_list all);
 
 /* The amount by which a total is over its floor and its usual level, or AMOUNTS. */
 enum amount find_excess(const struct criteria *criteria, struct usual_key key,
@@ -51,8 +53,7 @@ double other_way(const struct criteria *criteria, const struct suspect *suspect,
 struct total datagram_replies(const struct criteria *criteria, const struct suspect *suspect,
                               const struct service *service);
 
-/* Whether its SYNs are sent again as a client's kernel does. Forgers and scanners send each once.
- */
+/* Whether it sends its SYNs again, as a client does. Forgers and scanners send each once. */
 bool is_retrying(const struct suspect *suspect);
 
 /* Some connections of every crowd fail, and all of them do when a server or an uplink is down. */

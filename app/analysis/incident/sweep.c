@@ -104,14 +104,18 @@ static bool is_everyday_port(int port)
     return port == 25 || port == 80 || port == 443;
 }
 
+unsigned sweep_classes(const struct criteria *criteria)
+{
+    return ONLY(CLASS_PROBE) | ONLY(CLASS_PING) |
+           (criteria->is_cold ? 0 : ONLY(CLASS_TCP_STRAY) | ONLY(CLASS_DATAGRAM));
+}
+
 bool is_sweep(const struct criteria *criteria, const struct suspect *suspect, bool lenient)
 {
     const struct total *total = &suspect->total;
     const struct prefix *source = &suspect->key.address;
     enum traffic_class traffic_class = suspect->key.traffic_class;
 
-    if (criteria->is_cold && traffic_class != CLASS_PROBE && traffic_class != CLASS_PING)
-        return false;
     if (!lenient && (total->entry_packets > 16 * (double)total->flow_entries ||
                      total->entry_bytes > 400 * total->entry_packets))
         return false;

@@ -87,8 +87,7 @@ void tracked_claim(const struct tracked *tracked, const struct criteria *criteri
     }
 }
 
-/* A flood's peer is its source, and a wide one says nothing. A scan's is the range that it covers.
- */
+/* A flood's peer is its source, and a scan's is its range. One that is too wide says nothing. */
 static void update_peer(struct tracked *tracked, struct clue_list clues, enum amount amount)
 {
     static const unsigned shortest[SIDES][2] = {[AS_SOURCE] = {8, 32}, [AS_DESTINATION] = {24, 48}};
@@ -109,8 +108,7 @@ static enum direction direction_of(const struct incident *incident, struct clue_
     enum side side = incident_side(incident->kind);
     double balance = 0;
     for (size_t i = 0; own && i < clues.count; i++) {
-        struct prefix other =
-            clue_prefix(clues.clues[i], !side, address_bits(incident->address.is_ipv6));
+        struct prefix other = clue_host(clues.clues[i], !side);
         balance += (networks_find(own, &other) ? 1 : -1) * clues.clues[i]->amounts[amount];
     }
     return own ? incident_direction(incident, own, balance > 0) : DIRECTION_UNKNOWN;
