@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 
 #define ROOM_MIN 32
+#define MERGE_BATCH 64
 
 _Static_assert(sizeof(struct sample_entry) == 72, "the manual's figures for memory go by it");
 
@@ -168,8 +169,21 @@ void sample_merge(struct sample *into, const struct sample *from)
         index_entries(into);
     }
     into->complete_level = MAX(into->complete_level, from->complete_level);
-    for (size_t place = 0; place < from->count; place++)
-        sample_add(into, &from->entries[place]);
+
+    /* Picked first and without a branch, the entries that pass can be fetched side by side. */
+    for (size_t done = 0; done < from->count; done += MERGE_BATCH) {
+        const uint64_t limit = level_limit(into->level);
+        const struct sample_entry *passed[MERGE_BATCH];
+        size_t count = 0;
+        for (size_t place = done; place < MIN(done + MERGE_BATCH, from->count); place++) {
+            passed[count] = &from->entries[place];
+            count += from->entries[place].rank <= limit;
+        }
+        for (size_t i = 0; i < count; i++)
+            __builtin_prefetch(sample_guess(into, passed[i]->rank), 1);
+        for (size_t i = 0; i < count; i++)
+            sample_add(into, passed[i]);
+    }
 }
 
 void sample_keep(struct sample *sample, bool (*keeps)(struct sample_entry *entry, void *context),

@@ -13,10 +13,10 @@
 /* The heavier subjects come first, and each noteworthy host is a group of its own too. */
 #define SMALL_IN_A_ROW_MAX 8
 
-static bool reaches_floor(const double amounts[AMOUNTS], const double floors[AMOUNTS])
+static bool reaches_any(const double amounts[AMOUNTS], const double limits[AMOUNTS])
 {
     for (enum amount amount = 0; amount < AMOUNTS; amount++)
-        if (amounts[amount] >= floors[amount])
+        if (amounts[amount] >= limits[amount])
             return true;
     return false;
 }
@@ -60,7 +60,7 @@ static void add_groups(struct groups *groups, const struct criteria *criteria, e
         groups->items = grow(groups->items, groups->count, sizeof *groups->items);
         groups->items[groups->count++] =
             (struct group){clue_prefix(clues.clues[0], side, length), side, clues,
-                           reaches_floor(amounts, criteria->floors[side])};
+                           reaches_any(amounts, criteria->floors[side])};
         if (level + 1 < GROUP_LEVELS)
             rest[++level] = clues;
     }
@@ -169,10 +169,25 @@ static void search_group(const struct search *search, const struct group *group,
     pass_over(group->clues, ONLY(traffic_class), false);
 }
 
+/* A quick test that any suspect with an excess passes. */
+static bool may_have_excess(const struct criteria *criteria, struct usual_key key,
+                            const double amounts[AMOUNTS])
+{
+    const double *floors = criteria->floors[key.side];
+    if (!reaches_any(amounts, floors))
+        return false;
+
+    double limits[AMOUNTS] = {0};
+    if (criteria->usual)
+        usual_of(criteria->usual, key, limits);
+    for (enum amount amount = 0; amount < AMOUNTS; amount++)
+        limits[amount] = MAX(floors[amount], criteria->factor * limits[amount]);
+    return reaches_any(amounts, limits);
+}
+
 static void search_side(const struct search *search, enum side side, unsigned classes)
 {
     const struct groups *groups = search->groups;
-    const double *floors = search->criteria->floors[side];
 
     for (const struct group *group = groups->items; group < groups->items + groups->count;
          group++) {
@@ -182,7 +197,10 @@ static void search_side(const struct search *search, enum side side, unsigned cl
         clues_sum_unowned(group->clues, amounts);
         for (enum traffic_class traffic_class = FIRST_SUSPECT_CLASS; traffic_class < CLASSES;
              traffic_class++)
-            if (classes & ONLY(traffic_class) && reaches_floor(amounts[traffic_class], floors))
+            if (classes & ONLY(traffic_class) &&
+                may_have_excess(search->criteria,
+                                (struct usual_key){side, traffic_class, group->address},
+                                amounts[traffic_class]))
                 search_group(search, group, traffic_class);
     }
 }
