@@ -1,5 +1,6 @@
 #include "analysis/host_table.h"
 
+#include "analysis/address_hash.h"
 #include "base/bytes.h"
 
 struct key {
@@ -28,17 +29,11 @@ static inline bool is_same(struct key one, struct key other)
            one.is_ipv6 == other.is_ipv6;
 }
 
-static inline uint64_t multiply_and_fold(uint64_t a, uint64_t b)
-{
-    __uint128_t product = (__uint128_t)a * b;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
-
 /* The slot of the key's group, or the free one where it belongs. */
 static inline uint32_t *slot_of(const struct host_table *table, struct key key)
 {
-    uint64_t hash = multiply_and_fold(key.words[0] ^ table->seed, key.words[1] ^ ~table->seed);
-    size_t slot = (hash * 0x9e3779b97f4a7c15 >> 32) * table->slot_count >> 32;
+    uint32_t hash = (uint32_t)hash_address(key.words[0], key.words[1], table->seed);
+    size_t slot = hash * table->slot_count >> 32;
     while (table->slots[slot] &&
            !is_same(key_of_end(table, table->groups[table->slots[slot] - 1].last_end - 1), key))
         slot = slot + 1 < table->slot_count ? slot + 1 : 0;

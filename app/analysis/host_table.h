@@ -16,7 +16,7 @@ struct host_table {
     const struct samples *samples;
     uint64_t masks[2][2]; /* by is_ipv6 */
     unsigned prefixes[2];
-    uint64_t seed; /* senders choose addresses, so they must not know the table's hash */
+    uint64_t seed;
 
     struct host_group *groups;
     size_t group_count;

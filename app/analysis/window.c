@@ -8,6 +8,7 @@
  */
 #include "analysis/window.h"
 
+#include "analysis/address_hash.h"
 #include "analysis/counts.h"
 #include "analysis/key_set.h"
 #include "base/bytes.h"
@@ -37,6 +38,7 @@ struct window {
 
     struct key_set last_seen[MEASURES];
     uint64_t keys_inside[MEASURES];
+    uint64_t seed;
 };
 
 static struct tally *new_tally(const struct window *window)
@@ -61,6 +63,9 @@ struct window *window_new(const struct count_config *counting, nanos length, nan
     window->ring = must(calloc(window->capacity, sizeof *window->ring));
     window->newer = new_tally(window);
     window->both = new_tally(window);
+    for (enum measure m = 0; m < MEASURES; m++)
+        window->last_seen[m].key_size = m == FLOWS ? sizeof(uint64_t) : sizeof(struct prefix);
+    arc4random_buf(&window->seed, sizeof window->seed);
     return window;
 }
 
@@ -113,19 +118,18 @@ static void add_tally(struct window *window, const struct tally *tally)
 }
 
 /* A conversation's two directions have one rank, and so one key. */
-static struct key_entry *find_key(struct key_set *keys, enum measure measure,
+static struct key_entry *find_key(struct window *window, enum measure measure,
                                   const struct sample_entry *flow)
 {
-    if (measure == FLOWS) {
-        keys->key_size = sizeof flow->rank;
+    struct key_set *keys = &window->last_seen[measure];
+    if (measure == FLOWS)
         return key_set_add(keys, &flow->rank, flow->rank);
-    }
+
     bool is_ipv6 = entry_is_ipv6(flow);
     struct prefix host =
         prefix_of(entry_address(flow, measure - SOURCES), is_ipv6, address_bits(is_ipv6));
-    uint64_t bits = (load64(host.bytes) * 0x9e3779b97f4a7c15 + load64(host.bytes + 8));
-    keys->key_size = sizeof host;
-    return key_set_add(keys, &host, __builtin_bswap64((bits ^ bits >> 32) * 0xd6e8feb86659fd93));
+    return key_set_add(keys, &host,
+                       hash_address(load64(host.bytes), load64(host.bytes + 8), window->seed));
 }
 
 static uint64_t add_keys(struct window *window, enum measure measure, const struct sample *flows)
@@ -134,7 +138,7 @@ static uint64_t add_keys(struct window *window, enum measure measure, const stru
 
     *seen_here = 0;
     for (size_t i = 0; i < flows->count; i++) {
-        struct key_entry *seen = find_key(&window->last_seen[measure], measure, &flows->entries[i]);
+        struct key_entry *seen = find_key(window, measure, &flows->entries[i]);
         if (seen->value >= window->oldest)
             entry_of(window, seen->value)->last_seen_here[measure]--;
         else
