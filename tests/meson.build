@@ -9,6 +9,7 @@ unit_tests = [
   'hash',
   'hash_vectors',
   'identity',
+  'locate',
   'networks',
   'poller',
   'prefix',

@@ -42,6 +42,7 @@ static void describe_run(struct job *job, unsigned traits)
     const struct settings *settings = job->settings;
 
     gethostname(job->host_name, sizeof job->host_name - 1);
+    make_printable(job->host_name);
     job->counting = (struct count_config){
         .rules = {settings->flow,
                   {settings->tunnels, traits & HAS_CAPTURE, .vxlan_ports = settings->vxlan_ports},

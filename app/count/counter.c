@@ -1,6 +1,7 @@
 #include "count/counter.h"
 
 #include "base/bytes.h"
+#include "count/sampler.h"
 
 struct counter {
     struct decoder decoder;

@@ -11,7 +11,6 @@
 #define COUNT_SAMPLES_H
 
 #include "count/sample.h"
-#include "packet/decode.h"
 
 #define FLOW_SAMPLE_CAPACITY 16384 /* at the default precision */
 #define PACKET_SAMPLE_CAPACITY 2048
@@ -42,13 +41,5 @@ static inline uint64_t packet_weight(uint64_t size)
 {
     return MIN(size, UINT16_MAX) + PACKET_WEIGHT_MIN;
 }
-
-/*
- * Draws from a burst's IPv4 or IPv6 packets, whose flows have these hashes. Packets without a time
- * are numbered from a `serial` that no others have; else it is 0. Returns whether every flow was
- * known already.
- */
-bool samples_add_burst(struct samples *samples, const struct flow_burst *flows, bool ipv6,
-                       const uint64_t *hashes, uint64_t serial);
 
 #endif

@@ -45,7 +45,7 @@ static ALWAYS_INLINE struct transport *put_flow(struct flow_burst *flows, size_t
 static bool is_mirror(const struct tunnel_rules *rules, const struct ip_packet *packet)
 {
     const size_t size = address_size(packet->is_ipv6);
-    const uint8_t *source = packet->bytes.at + (packet->is_ipv6 ? IPV6_ADDRESSES : IPV4_ADDRESSES);
+    const uint8_t *source = ip_addresses(packet->bytes.at, packet->is_ipv6);
 
     for (size_t i = 0; i < rules->own_address_count; i++) {
         const struct prefix *own = &rules->own_addresses[i];
@@ -158,8 +158,8 @@ static ALWAYS_INLINE bool take_plain_packet(struct lane *lane, const struct fram
                                             struct flow_burst *flows, struct traffic *traffic)
 {
     const size_t header_size = is_ipv6 ? IPV6_HEADER_SIZE : IPV4_HEADER_SIZE;
-    if ((is_ipv6 || link_size > ETHERNET_SIZE) &&
-        UNLIKELY(frame->captured < link_size + header_size + PORTS_SIZE))
+    const bool is_shortest = !is_ipv6 && link_size == ETHERNET_SIZE; /* the loop has checked that */
+    if (!is_shortest && UNLIKELY(frame->captured < link_size + header_size + PORTS_SIZE))
         return false;
 
     const uint8_t *ip = frame->data + link_size, *ports = ip + header_size;

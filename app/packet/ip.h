@@ -34,6 +34,12 @@ struct ip_payload ip_payload(const struct ip_packet *packet);
 /* Replaces a packet by the one that it tunnels, or else leaves it. Returns as ip_find does. */
 enum layer ip_open_tunnel(struct ip_packet *packet, struct port_list vxlan_ports);
 
+/* The source in an IP header. The destination follows it. */
+static inline const uint8_t *ip_addresses(const uint8_t *header, bool is_ipv6)
+{
+    return header + (is_ipv6 ? IPV6_ADDRESSES : IPV4_ADDRESSES);
+}
+
 static inline bool protocol_has_ports(uint8_t protocol)
 {
     return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP ||

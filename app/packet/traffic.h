@@ -56,10 +56,9 @@ struct counter_field {
     } merge;
     enum {
         STORED = 1 << 0,
-        STORED_SINCE_2 = 1 << 1, /* what 0.1.0 stored lacks it */
-        PRINTED = 1 << 2,        /* in JSON and CSV */
-        NULL_IF_BLIND = 1 << 3,  /* unless `drops_known` */
-        OF_PACKETS = 1 << 4,     /* unknown for a part of the traffic */
+        PRINTED = 1 << 1,       /* in JSON and CSV */
+        NULL_IF_BLIND = 1 << 2, /* unless `drops_known` */
+        OF_PACKETS = 1 << 3,    /* unknown for a part of the traffic */
     } uses;
     unsigned needs;     /* the traits of the rows that print it */
     const char *metric; /* after "hllmon_", or NULL */

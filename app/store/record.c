@@ -28,8 +28,7 @@ struct column_field column_field(enum column column)
         return (struct column_field){measure_names[column - COLUMN_SKETCHES], VALUE_BYTES, 1};
 
     const struct counter_field *counter = &counter_fields[column - COLUMN_COUNTERS];
-    return (struct column_field){counter->uses & (STORED | STORED_SINCE_2) ? counter->name : NULL,
-                                 VALUE_NUMBER, counter->uses & STORED ? 1 : 2};
+    return (struct column_field){counter->uses & STORED ? counter->name : NULL, VALUE_NUMBER, 1};
 }
 
 static void set_number(struct record *record, enum column column, int64_t number)

@@ -12,8 +12,7 @@
 /* Resolves [ADDR:]PORT, where ADDR is 127.0.0.1 unless given. Free the result with freeaddrinfo. */
 struct addrinfo *server_resolve(const char *listen, struct error *error);
 
-/* `recent`, `stores` and `hook` outlive it. `hook` may be NULL. Returns NULL if it cannot listen.
- */
+/* `recent`, `stores` and `hook`, which may be NULL, outlive it. NULL if it cannot listen. */
 struct output *server_open(const char *listen, struct endpoint_settings endpoint,
                            const struct run_info *info, struct recent *recent,
                            const struct store_queue *stores, const struct hook_counts *hook,

@@ -77,7 +77,7 @@ static void stored_counters_come_back(void)
     struct interval decoded = through_a_store(&interval);
     for (size_t i = 0; i < COUNTERS; i++)
         CU_ASSERT_EQUAL(counter_get(&decoded.tally->traffic, &counter_fields[i]),
-                        counter_fields[i].uses & (STORED | STORED_SINCE_2) ? INT64_MAX - i : 0);
+                        counter_fields[i].uses & STORED ? INT64_MAX - i : 0);
     interval_release(&decoded);
     interval_release(&interval);
 }

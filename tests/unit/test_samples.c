@@ -25,7 +25,7 @@ static void feed_packet(struct feeder *feeder, uint64_t number, uint64_t flows)
     }
     struct frame *frame = &feeder->frames[feeder->count - 1];
     frame->time = (nanos)number;
-    frame->wire = 40 + (uint32_t)random_below(&random, 1460);
+    frame->wire = 40 + (uint32_t)random_below(&random, number % 1000 ? 1460 : 100000);
 }
 
 static struct feeder *fed(size_t packets, uint64_t flows)

@@ -34,8 +34,7 @@ struct tracked *incident_table_absorb(struct incident_table *table, enum inciden
 bool incident_table_had(const struct incident_table *table, enum incident_kind kind,
                         const struct prefix *address, nanos after);
 
-/* In a full table it replaces one that is much smaller. Else it is only counted, and this is NULL.
- */
+/* In a full table it replaces a much smaller one, or is only counted: then this returns NULL. */
 struct tracked *incident_table_open(struct incident_table *table, const struct tracked *fresh);
 
 /* When traffic goes on at `now` after a gap, which is negative if the clock stepped back. */

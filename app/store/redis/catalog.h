@@ -1,5 +1,4 @@
-/* What a Redis holds: how it was counted, which intervals it has, and a sensor's entries in them.
- */
+/* What a Redis holds: how it was counted, its intervals, and a sensor's entries in them. */
 #ifndef STORE_REDIS_CATALOG_H
 #define STORE_REDIS_CATALOG_H
 
