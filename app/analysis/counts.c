@@ -62,7 +62,7 @@ void count_narrowed(const struct tally *tally, struct hll_count counts[MEASURES]
         all.samples->flows.complete_level == 0)
         count_whole_sample(all.samples, counts);
 
-    /* Where what could not be judged may be all there is, a figure would be a guess. */
+    /* Where what is undecided may be all there is, a figure would be a guess. */
     for (enum amount amount = 0; amount < AMOUNTS; amount++)
         if (evidence[amount].value == 0 && amounts[amount].high > evidence[amount].high)
             amounts[amount] = UNKNOWN_COUNT;

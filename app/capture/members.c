@@ -5,24 +5,34 @@
 #include <locale.h>
 
 #include "base/basics.h"
+#include "base/bytes.h"
 #include "base/stop.h"
 #include "capture/signature.h"
 
 #define READ_SIZE (64 * KIB)
 #define TAR_BLOCK_SIZE 512
-#define ZIP_END_SIZE 22 /* of the record that ends a zip */
+#define ZIP_END_SIZE 22   /* of the record that ends a zip */
+#define ZIP64_END_SIZE 76 /* of the two records that come before it in a zip64 */
 
 struct members {
     struct archive *archive;
     struct stream *stream;
     locale_t utf8; /* in the C locale, libarchive drops a name that is not ASCII */
-    bool is_zip, has_zip_end;
+    bool is_zip;
     char *failure;
 
     /* The last ZIP_END_SIZE bytes of the read before, and then those of the latest. */
     uint8_t *buffer;
     size_t size;
-    bool is_unread; /* the buffer has the stream's start, which libarchive has yet to get */
+    uint64_t position; /* of the latest read, in the archive */
+    bool is_unread;    /* the buffer has the stream's start, which libarchive has yet to get */
+
+    /* The last end record that was seen, and how many bytes it says come before it. */
+    struct zip_end {
+        bool is_seen;
+        uint64_t position;
+        uint64_t claimed; /* at least UINT32_MAX if it does not say */
+    } zip_end;
 
     /* Of the current member. A block that starts past `position` follows a hole. */
     struct block {
@@ -33,6 +43,24 @@ struct members {
     } block;
 };
 
+/* APPNOTE 4.3.16. A signature is found only if the rest of the record follows it. */
+static void look_for_zip_end(struct members *members)
+{
+    const uint8_t *at = members->buffer, *end = at + members->size + 4;
+    for (; (at = memmem(at, (size_t)(end - at), "PK\5\6", 4)); at++) {
+        uint64_t position = members->position + (size_t)(at - members->buffer) - ZIP_END_SIZE;
+        uint64_t directory_size = load_le32(at + 12), directory_position = load_le32(at + 16);
+        if (position >= members->zip_end.position)
+            members->zip_end =
+                (struct zip_end){true, position, directory_position + directory_size};
+    }
+}
+
+static bool has_several_zips(struct zip_end end)
+{
+    return end.claimed < UINT32_MAX && end.position > end.claimed + ZIP64_END_SIZE;
+}
+
 static la_ssize_t read_archive(struct archive *archive, void *context, const void **data)
 {
     (void)archive;
@@ -40,14 +68,14 @@ static la_ssize_t read_archive(struct archive *archive, void *context, const voi
     uint8_t *fresh = members->buffer + ZIP_END_SIZE;
     if (!members->is_unread) {
         memmove(members->buffer, members->buffer + members->size, ZIP_END_SIZE);
+        members->position += members->size;
         members->size = 0;
         while (!members->size && !stream_has_ended(members->stream) && !stop_requested())
             members->size = stream_read(members->stream, fresh, READ_SIZE);
     }
     members->is_unread = false;
-    /* This finds the end record's signature only if the rest of the record follows it. */
-    if (members->is_zip && !members->has_zip_end)
-        members->has_zip_end = memmem(members->buffer, members->size + 4, "PK\5\6", 4) != NULL;
+    if (members->is_zip)
+        look_for_zip_end(members);
     *data = fresh;
     return (la_ssize_t)members->size;
 }
@@ -57,8 +85,10 @@ static la_int64_t seek_archive(struct archive *archive, void *context, la_int64_
 {
     (void)archive;
     struct members *members = context;
-    memset(members->buffer + members->size, 0, ZIP_END_SIZE); /* the next read does not follow */
     int64_t position = stream_seek(members->stream, offset, whence);
+    memset(members->buffer, 0, ZIP_END_SIZE); /* the next read does not follow the last */
+    members->size = 0;
+    members->position = (uint64_t)position;
     return position < 0 ? ARCHIVE_FATAL : position;
 }
 
@@ -174,8 +204,10 @@ static void check_end(struct members *members)
     for (const void *rest; read_archive(archive, members, &rest) > 0;)
         continue;
     note_failure(members, stream_failure(members->stream));
-    if (!(members->is_zip ? members->has_zip_end : has_tar_end))
+    if (!(members->is_zip ? members->zip_end.is_seen : has_tar_end))
         note_failure(members, "the archive is cut short");
+    if (has_several_zips(members->zip_end))
+        note_failure(members, "several zips are joined in it, and only one of them is read");
 }
 
 static struct archive_entry *next_entry(struct members *members)

@@ -102,7 +102,7 @@ static void decode_frame(const struct flow_rules *rules, const struct frame *fra
         is_cut = !open_tunnels(&rules->tunnels, &packet, traffic);
         counts = decode_ip(rules, frame, packet, flows, &is_cut);
     } else if (found != LAYER_NON_IP) {
-        traffic->undecoded++; /* even under a filter, which cannot judge it */
+        traffic->undecoded++; /* even under a filter, which cannot be applied to it */
     } else if (rules->filter) {
         counts = false;
     } else {

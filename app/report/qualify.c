@@ -126,8 +126,8 @@ static void qualify_samples(const struct run_info *info, const struct row *row,
     if (tally->samples && tally->samples->undecided[AMOUNT_FLOWS] > 0) {
         notices_add_logged(
             notices, LOGGED_WITH_TOTAL, "undecided",
-            "the samples do not hold all that the question asks about, so some flows could "
-            "not be judged; the ranges allow for them");
+            "the samples do not hold all that the question asks about, so some flows may or "
+            "may not belong to the answer; the ranges allow for them");
     }
 }
 

@@ -38,6 +38,12 @@ def test_tars_joined_by_cat(wrap):
     assert replay(write("x", content)).total["packets"] == 9004
 
 
+def test_zips_joined_by_cat_are_damage():
+    content = zip_of({"a": A}) + zip_of({"b": B})
+    for result in replay(write("x", content), status=3), replay("-", input=content, status=3):
+        assert result.total["packets"] in (9000, 4) and "several zips are joined" in result.err
+
+
 @each_kind
 @pytest.mark.parametrize("bad, packets, cause", [
     (A[:-1], 9003, "cut short"), (b"overwritten", 4, "not a pcap"),
