@@ -214,28 +214,35 @@ static void update_open_incidents(struct detector *detector)
                            detector->rules->own, detector->end);
 }
 
-static void judge_block(struct detector *detector, const struct samples *samples, bool is_whole)
+static void search_block(struct detector *detector)
 {
     const struct criteria *criteria = &detector->criteria;
     const struct groups *groups = &detector->groups;
     struct finder *finder = &detector->finder;
 
+    search_port_scans(criteria, groups, finder);
+    if (!detector->is_block_whole && detector->table.open_count == 0 &&
+        !groups_have_busy_target(groups))
+        return; /* whatever else there is must wait */
+
+    /* Sources that send much to each host of a network are flooding it, if that is much enough. */
+    search_sweeps(criteria, groups, false, finder);
+    search_floods(criteria, groups, finder);
+    search_sweeps(criteria, groups, true, finder);
+}
+
+static void judge_block(struct detector *detector, const struct samples *samples, bool is_whole)
+{
     prepare_search(detector, samples, detector->end - detector->start);
     apply_usual_levels(detector);
     if (is_whole)
         detector->is_one_way =
-            groups_are_one_way(groups, &detector->evidence, detector->is_one_way);
+            groups_are_one_way(&detector->groups, &detector->evidence, detector->is_one_way);
     detector->criteria.is_one_way = detector->is_one_way;
     detector->is_block_whole = is_whole;
 
     let_open_incidents_claim(detector);
-
-    /* Sources that send much to each host of a network are flooding it, if that is much enough. */
-    search_port_scans(criteria, groups, finder);
-    search_sweeps(criteria, groups, false, finder);
-    search_floods(criteria, groups, finder);
-    search_sweeps(criteria, groups, true, finder);
-
+    search_block(detector);
     update_open_incidents(detector);
     detector->judged_until = detector->end;
     if (is_whole) {

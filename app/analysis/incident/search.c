@@ -75,6 +75,15 @@ void groups_find(struct groups *groups, const struct criteria *criteria)
     }
 }
 
+bool groups_have_busy_target(const struct groups *groups)
+{
+    for (const struct group *group = groups->items; group < groups->items + groups->count; group++)
+        if (group->side == AS_DESTINATION && group->reaches_floor &&
+            prefix_is_host(&group->address))
+            return true;
+    return false;
+}
+
 bool groups_are_one_way(const struct groups *groups, const struct evidence *evidence,
                         bool was_one_way)
 {

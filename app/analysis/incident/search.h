@@ -24,6 +24,9 @@ struct groups {
 
 void groups_find(struct groups *groups, const struct criteria *criteria);
 
+/* Whether any one destination reaches a floor. */
+bool groups_have_busy_target(const struct groups *groups);
+
 /* Whether the busiest hosts of TCP show no traffic the other way. With none, `was_one_way`. */
 bool groups_are_one_way(const struct groups *groups, const struct evidence *evidence,
                         bool was_one_way);
