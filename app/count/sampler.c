@@ -29,8 +29,8 @@ static ALWAYS_INLINE uint64_t draw(const struct burst_packets *packets, size_t i
 {
     uint64_t moment = serial ? serial + i : (uint64_t)packets->frames[i]->time;
     uint64_t detail = serial ? 0 : load64(packets->headers[i] + 4);
-    uint64_t bits = __builtin_bswap64((flow_hash + moment) * 0x9e3779b97f4a7c15);
-    return (bits ^ detail) * 0xd6e8feb86659fd93;
+    uint64_t bits = (flow_hash + moment) * 0x9e3779b97f4a7c15;
+    return (bits ^ bits >> 32 ^ detail) * 0xd6e8feb86659fd93;
 }
 
 /* No packet of up to this size enters a sample of this level with a higher draw. */
