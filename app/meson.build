@@ -11,7 +11,6 @@ libraries = [
   hiredis_ssl.found() ? [hiredis_ssl, dependency('libssl', version: '>=3')] : [],
   dependency('libmicrohttpd'),
   dependency('libisal'),
-  dependency('zlib'),
   dependency('libzstd'),
   dependency('libarchive'),
   dependency('liblzma'),

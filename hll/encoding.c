@@ -50,12 +50,12 @@ static bool read_items(struct hll *sketch, const uint8_t *at, size_t size)
 {
     if (size % ITEM_SIZE || size > HLL_EXACT_LIMIT * ITEM_SIZE)
         return false;
-    for (size_t offset = 0; offset < size; offset += ITEM_SIZE) {
-        uint64_t item;
-        if (offset && compare_items(at + offset - ITEM_SIZE, at + offset) >= 0)
-            return false;
+    for (uint64_t offset = 0, item, last = 0; offset < size; offset += ITEM_SIZE, last = item) {
         memcpy(&item, at + offset, ITEM_SIZE);
-        hll_add(sketch, be64toh(item));
+        item = be64toh(item);
+        if (offset && item <= last)
+            return false;
+        hll_add(sketch, item);
     }
     return true;
 }

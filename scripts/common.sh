@@ -7,7 +7,7 @@
 BUILD_PACKAGES=(
     gcc libc6-dev dpkg-dev meson ninja-build pkg-config
     libdpdk-dev libpcap-dev libssl-dev libjansson-dev libmicrohttpd-dev libhiredis-dev
-    libsqlite3-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev libarchive-dev
+    libsqlite3-dev libzstd-dev liblzma-dev libbz2-dev liblz4-dev libarchive-dev
     libisal-dev
 )
 TEST_PACKAGES=(

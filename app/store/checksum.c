@@ -1,12 +1,13 @@
 #include "store/checksum.h"
 
 #include <endian.h>
-#include <zlib.h>
+
+#include "base/crc.h"
 
 static uint32_t checksum_of(const char *sensor, const void *bytes, size_t size)
 {
-    uLong seed = crc32_z(0, (const uint8_t *)sensor, strlen(sensor) + 1);
-    return htole32((uint32_t)crc32_z(seed, bytes, size));
+    uint32_t seed = crc32_add(0, sensor, strlen(sensor) + 1);
+    return htole32(crc32_add(seed, bytes, size));
 }
 
 void add_with_checksum(const char *sensor, const void *bytes, size_t size, struct buffer *out)

@@ -1,9 +1,9 @@
 #include "store/identity.h"
 
 #include <stdio.h>
-#include <zlib.h>
 
 #include "base/basics.h"
+#include "base/crc.h"
 
 struct identity identity_of(const struct count_config *counting)
 {
@@ -78,5 +78,5 @@ uint32_t identity_seed(const struct identity *identity)
 {
     char text[64];
     int size = sprintf(text, "%s %s", identity->fingerprints[0], identity->flow);
-    return (uint32_t)crc32(0, (const uint8_t *)text, (unsigned)size);
+    return crc32_add(0, text, (size_t)size);
 }

@@ -1,8 +1,8 @@
 #include "store/record.h"
 
 #include <endian.h>
-#include <zlib.h>
 
+#include "base/crc.h"
 #include "store/host_lists.h"
 #include "store/sample_encoding.h"
 
@@ -114,25 +114,25 @@ struct encoded *record_encode(const struct interval *interval)
 /* CRC-32 of the sensor, then of each value's name and content. Zeros and nulls are left out. */
 static uint32_t crc_without_samples(const struct record *record)
 {
-    uLong crc = crc32_z(record->seed, (const uint8_t *)record->sensor, strlen(record->sensor) + 1);
+    uint32_t crc = crc32_add(record->seed, record->sensor, strlen(record->sensor) + 1);
     for (enum column column = COLUMN_CHECKSUM + 1; column < COLUMNS; column++) {
         const struct value *value = &record->values[column];
         if (column == COLUMN_SAMPLES || (!value->number && !value->size))
             continue;
         const char *name = column_field(column).name;
         uint64_t number = htole64(value->size ? value->size : (uint64_t)value->number);
-        crc = crc32_z(crc, (const uint8_t *)name, strlen(name));
-        crc = crc32_z(crc, (const uint8_t *)&number, sizeof number);
+        crc = crc32_add(crc, name, strlen(name));
+        crc = crc32_add(crc, &number, sizeof number);
         if (value->size)
-            crc = crc32_z(crc, value->bytes, value->size);
+            crc = crc32_add(crc, value->bytes, value->size);
     }
-    return (uint32_t)crc;
+    return crc;
 }
 
 static int64_t checksum_of(const struct record *record)
 {
     const struct value *samples = &record->values[COLUMN_SAMPLES];
-    uint64_t of_samples = crc32_z(0, samples->bytes, samples->size);
+    uint64_t of_samples = crc32_add(0, samples->bytes, samples->size);
     return (int64_t)(of_samples << 32 | crc_without_samples(record));
 }
 

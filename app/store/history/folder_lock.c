@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <unistd.h>
-#include <zlib.h>
 
+#include "base/crc.h"
 #include "store/history/schema.h"
 
 #define CREATION 0 /* the claim that is held while the file is made */
@@ -16,7 +16,7 @@ struct folder_lock folder_lock_open(const char *history)
     path = path ? path : text_of("%s", history);
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
 
-    struct folder_lock lock = {.name_hash = crc32_z(0, (const uint8_t *)name, strlen(name))};
+    struct folder_lock lock = {.name_hash = crc32_add(0, name, strlen(name))};
     lock.folder = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     free(path);
     return lock;
