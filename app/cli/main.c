@@ -161,8 +161,10 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     allow_many_files();
-    /* A query frees a few sketches for each stored interval, and needs them again at once. */
+    /* Sketches and samples are freed for each interval, and their memory is needed again at once.
+     */
     mallopt(M_TRIM_THRESHOLD, 16 * MIB);
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
 
     const char *portable = getenv("HLLMON_PORTABLE");
     vector_path_choose(!portable || strcmp(portable, "1") != 0);

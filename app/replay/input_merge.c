@@ -13,6 +13,8 @@ struct input_merge {
     size_t count;
     size_t opened;
     size_t checked_out;
+    struct chunk *spares[CHECKED_OUT_MAX]; /* a new chunk costs a page fault for each page */
+    size_t spare_count;
     bool has_pipe;
     uint64_t bytes_read, bytes_in_all;
 };
@@ -67,6 +69,8 @@ struct input_merge *input_merge_new(struct inputs *inputs, struct period period)
 
 void input_merge_free(struct input_merge *merge)
 {
+    while (merge->spare_count > 0)
+        chunk_free(merge->spares[--merge->spare_count]);
     free(merge->heap);
     free(merge);
 }
@@ -84,9 +88,22 @@ static size_t chunk_size(const struct input_merge *merge, const struct capture *
     return MIN(MAX(CHUNK_BUDGET / merge->opened, FIRST_CHUNK_SIZE), CHUNK_SIZE);
 }
 
-static void prepare_read(const struct input_merge *merge, struct input *input, struct chunk **own)
+static struct chunk *take_spare(struct input_merge *merge)
 {
-    input->chunk = *own ? *own : chunk_new();
+    return merge->spare_count > 0 ? merge->spares[--merge->spare_count] : chunk_new();
+}
+
+static void keep_as_spare(struct input_merge *merge, struct chunk *chunk)
+{
+    if (chunk && merge->spare_count < LENGTH(merge->spares))
+        merge->spares[merge->spare_count++] = chunk;
+    else
+        chunk_free(chunk);
+}
+
+static void prepare_read(struct input_merge *merge, struct input *input, struct chunk **own)
+{
+    input->chunk = *own ? *own : take_spare(merge);
     input->read_size = chunk_size(merge, input->capture);
     *own = NULL;
 }
@@ -202,7 +219,7 @@ bool input_merge_next(struct input_merge *merge, struct chunk **own, struct slic
         .others_from = others_from,
     };
     if (slice->ends_chunk) {
-        chunk_free(*own);
+        keep_as_spare(merge, *own);
         *own = chunk;
         input->chunk = NULL;
     } else {
