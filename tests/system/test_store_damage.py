@@ -2,7 +2,9 @@
 
 import random
 import re
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -52,6 +54,24 @@ def test_a_failed_read_is_reported_however_long_the_path():
     sql("h.db", "DROP INDEX intervals_by_last_packet")
     assert "h.db: no such index" in query("h.db", status=3).err
     assert query("./" * 1500 + "h.db", status=3).total["packets"] == 3
+
+
+@pytest.mark.parametrize("minutes", [(0, 2), (46, 105), (244, 244)], ids=["first", "hour", "last"])
+def test_intervals_that_an_index_hides_are_damage_unless_a_roll_up_has_them(minutes):
+    first, last = (T0 + minute * 60 * SECOND for minute in minutes)
+    save(flows(245, step=60 * SECOND))
+    [(definition,)] = sql("h.db", "SELECT sql FROM sqlite_schema WHERE name = 'intervals_by_start'")
+    with closing(sqlite3.connect("h.db", isolation_level=None)) as database:
+        database.executescript(f"DROP INDEX intervals_by_start; PRAGMA writable_schema = ON; "
+                               f"{definition} WHERE start NOT BETWEEN {first} AND {last}")
+        database.execute("UPDATE sqlite_schema SET sql = ? WHERE name = 'intervals_by_start'",
+                         [definition])
+
+    status, _ = attempt("query", "h.db")
+    assert status == 3 or query("h.db").total["packets"] == 245
+    assert "indexes are damaged" in query("h.db", "--interval=1m", status=3).err
+    sql("h.db", f"DELETE FROM rollups WHERE start <= {last} AND end > {first}")
+    assert "indexes are damaged" in query("h.db", status=3).err
 
 
 @pytest.mark.parametrize("damage", ["DELETE FROM rollups", "UPDATE rollups SET bytes = bytes + 1"])

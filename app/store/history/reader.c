@@ -7,6 +7,7 @@ struct history_reader {
     struct store_reader reader;
     struct database database;
     struct stored_sensor *sensors; /* as in reader.sensors */
+    struct selection range;        /* all that will be read */
 };
 
 static void end_reading(struct history_reader *self)
@@ -15,11 +16,26 @@ static void end_reading(struct history_reader *self)
         reader_note_error(&self->reader, &self->database.error);
 }
 
+static void note_damaged_indexes(struct history_reader *self)
+{
+    end_reading(self); /* an error from SQLite says more */
+    reader_note_damage(&self->reader, "its indexes are damaged, so intervals may be missing");
+}
+
+/* Once for all, because a query that looks for starts goes on to read many short selections. */
+static void check_indexes(struct history_reader *self, struct stored_sensor *sensor)
+{
+    if (sensor->has_unchecked_indexes && !indexes_agree(sensor, self->range))
+        note_damaged_indexes(self);
+    sensor->has_unchecked_indexes = false;
+}
+
 static nanos next_start(struct store_reader *reader, struct selection selection)
 {
     struct history_reader *self = (struct history_reader *)reader;
     nanos earliest = NEVER;
     for (size_t i = 0; i < reader->sensors.count; i++) {
+        check_indexes(self, &self->sensors[i]);
         nanos start = select_first_start(&self->sensors[i], selection);
         earliest = MIN(earliest, start);
         end_reading(self);
@@ -34,7 +50,8 @@ static void read_selection(struct store_reader *reader, struct selection selecti
     for (size_t i = 0; i < reader->sensors.count; i++) {
         if (selection.to - selection.from >= SHORTEST_ROLLUP) /* it takes several statements */
             database_run(&self->database, "BEGIN");
-        select_range(&self->sensors[i], selection, ROLLUP_LEVELS, visitor);
+        if (!select_range(&self->sensors[i], selection, ROLLUP_LEVELS, visitor))
+            note_damaged_indexes(self);
         end_reading(self);
     }
 }
@@ -88,6 +105,7 @@ static void list_sensors(struct history_reader *self, const struct strings *want
             .name = names->items[names->count - 1],
             .longest = MIN(MAX(sqlite3_column_int64(rows, 2), 0), DURATION_MAX),
             .seed = identity_seed(&self->reader.identity),
+            .has_unchecked_indexes = true,
         };
     }
 }
@@ -110,16 +128,6 @@ static bool are_sensors_sound(struct database *database)
     return true;
 }
 
-static void check_structure(struct history_reader *self, struct selection range)
-{
-    bool is_sound = are_sensors_sound(&self->database);
-    for (size_t i = 0; i < self->reader.sensors.count; i++)
-        is_sound = is_sound && indexes_agree(&self->sensors[i], range);
-    end_reading(self);
-    if (!is_sound)
-        reader_note_damage(&self->reader, "its indexes are damaged, so intervals may be missing");
-}
-
 struct store_reader *history_reader_open(const char *path, const struct strings *wanted,
                                          struct selection range, bool needs_samples,
                                          struct error *error)
@@ -131,14 +139,17 @@ struct store_reader *history_reader_open(const char *path, const struct strings 
                                                .read = read_selection,
                                                .find = find,
                                                .list_incidents = list_incidents,
-                                               .close = close_reader}};
+                                               .close = close_reader},
+                                    .range = range};
     if (database_open(&self->database, path, false, error)) {
         self->database.skips_samples = !needs_samples;
         database_run(&self->database, "BEGIN");
         database_read_method(&self->database, &reader->identity, &reader->precision);
         list_sensors(self, wanted);
         if (!self->database.has_failed) {
-            check_structure(self, range);
+            if (!are_sensors_sound(&self->database))
+                note_damaged_indexes(self);
+            end_reading(self);
             return reader;
         }
         *error = self->database.error;

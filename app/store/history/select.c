@@ -54,7 +54,7 @@ static bool visit_rollup(const struct stored_sensor *sensor, nanos span, nanos b
     return visitor->visit(visitor, &record, true);
 }
 
-/* Returns where the roll-up that holds `start` ends, or 0 if none was taken. */
+/* Returns the span of the roll-up around `start` that was taken, or 0. */
 static nanos visit_longest_rollup(const struct stored_sensor *sensor, struct selection rest,
                                   nanos start, size_t levels, struct visitor *visitor)
 {
@@ -62,27 +62,39 @@ static nanos visit_longest_rollup(const struct stored_sensor *sensor, struct sel
         nanos span = rollup_spans[levels], bucket = align_down(start, span);
         if (bucket >= MAX(rest.from, rest.after) && bucket + span <= rest.to &&
             visit_rollup(sensor, span, bucket, visitor))
-            return bucket + span;
+            return span;
     }
     return 0;
 }
 
-void select_range(const struct stored_sensor *sensor, struct selection selection, size_t levels,
+static bool is_sound_between(const struct stored_sensor *sensor, nanos from, nanos to)
+{
+    return !sensor->has_unchecked_indexes || from >= to ||
+           indexes_agree(sensor, (struct selection){from, to});
+}
+
+bool select_range(const struct stored_sensor *sensor, struct selection selection, size_t levels,
                   struct visitor *visitor)
 {
     struct selection rest = clamped(sensor, selection);
+    nanos rolled_up_until = rest.from;
+    bool is_sound = true;
 
     while (levels > 0 && rest.to - rest.from >= SHORTEST_ROLLUP) {
         nanos start = select_first_start(sensor, rest);
         if (start >= rest.to)
-            return;
-        rest.from = visit_longest_rollup(sensor, rest, start, levels, visitor);
-        if (!rest.from) {
+            return is_sound && is_sound_between(sensor, rolled_up_until, rest.to);
+        nanos span = visit_longest_rollup(sensor, rest, start, levels, visitor);
+        if (span) {
+            is_sound &= is_sound_between(sensor, rolled_up_until, align_down(start, span));
+            rest.from = rolled_up_until = align_down(start, span) + span;
+        } else {
             rest.from = MIN(align_down(start, SHORTEST_ROLLUP) + SHORTEST_ROLLUP, rest.to);
             visit_intervals(sensor, (struct selection){start, rest.from, rest.after}, visitor);
         }
     }
     visit_intervals(sensor, rest, visitor);
+    return is_sound && is_sound_between(sensor, rolled_up_until, rest.to);
 }
 
 void select_overlapping(const struct stored_sensor *sensor, const struct traffic *times,

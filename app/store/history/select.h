@@ -11,13 +11,17 @@ struct stored_sensor {
     const char *name;
     nanos longest; /* of its intervals */
     uint32_t seed; /* of their checksums */
+    bool has_unchecked_indexes;
 };
 
 /* The first start, or NEVER. */
 nanos select_first_start(const struct stored_sensor *sensor, struct selection selection);
 
-/* Visits each interval once: by the longest roll-up that is taken, of the first `levels`. */
-void select_range(const struct stored_sensor *sensor, struct selection selection, size_t levels,
+/*
+ * Visits each interval once: by the longest roll-up that is taken, of the first `levels`. It checks
+ * unchecked indexes wherever no roll-up is taken, and returns false if they disagree there.
+ */
+bool select_range(const struct stored_sensor *sensor, struct selection selection, size_t levels,
                   struct visitor *visitor);
 
 /* Visits the intervals whose packet times overlap these, having set `*rowid` for each. */
