@@ -12,9 +12,8 @@ static void count_whole_sample(const struct samples *samples, struct hll_count c
         flows += item_weight(samples, item, AMOUNT_FLOWS) > 0;
     counts[FLOWS] = exactly(flows);
     for (enum side side = 0; side < SIDES; side++) {
-        host_table_begin(&table, samples, (unsigned[]){32, 128}, samples->flows.count);
-        for (size_t item = 0; item < samples->flows.count; item++)
-            host_table_add(&table, item, side, 0);
+        host_table_fill(&table, samples, samples->flows.count, (unsigned[]){32, 128}, side,
+                        AMOUNT_FLOWS);
         counts[SOURCES + side] = exactly(table.group_count);
     }
     host_table_release(&table);

@@ -3,39 +3,43 @@
 #include "analysis/address_hash.h"
 #include "base/bytes.h"
 
+/* So many ends are looked up side by side, since each may wait for memory. */
+#define BATCH_SIZE 64
+
 struct key {
-    uint64_t words[2];
+    uint64_t address[2];
     bool is_ipv6;
+    size_t first_slot;
 };
 
-static inline struct key key_of(const struct host_table *table, const uint8_t *address,
-                                bool is_ipv6)
+struct addition {
+    struct key key;
+    size_t end;
+    double amount;
+};
+
+static ALWAYS_INLINE struct key key_of(const struct host_table *table, const uint8_t *address,
+                                       bool is_ipv6)
 {
-    if (!is_ipv6)
-        return (struct key){{htole64(load_le32(address)) & table->masks[0][0]}};
-    return (struct key){
-        {load64(address) & table->masks[1][0], load64(address + 8) & table->masks[1][1]}, true};
+    uint64_t first = is_ipv6 ? load64(address) : htole64(load_le32(address));
+    uint64_t second = is_ipv6 ? load64(address + 8) : 0;
+    first &= table->masks[is_ipv6][0];
+    second &= table->masks[is_ipv6][1];
+    uint32_t hash = (uint32_t)hash_address(first, second, table->seed);
+    return (struct key){{first, second}, is_ipv6, hash * table->slot_count >> 32};
 }
 
-static inline struct key key_of_end(const struct host_table *table, size_t end)
+static inline bool is_key_of(const struct host_group *group, const struct key *key)
 {
-    const struct sample_entry *entry = item_entry(table->samples, end / 2);
-    return key_of(table, entry_address(entry, end % 2), entry_is_ipv6(entry));
-}
-
-static inline bool is_same(struct key one, struct key other)
-{
-    return one.words[0] == other.words[0] && one.words[1] == other.words[1] &&
-           one.is_ipv6 == other.is_ipv6;
+    return group->address[0] == key->address[0] && group->address[1] == key->address[1] &&
+           group->is_ipv6 == key->is_ipv6;
 }
 
 /* The slot of the key's group, or the free one where it belongs. */
-static inline uint32_t *slot_of(const struct host_table *table, struct key key)
+static inline uint32_t *slot_of(const struct host_table *table, const struct key *key)
 {
-    uint32_t hash = (uint32_t)hash_address(key.words[0], key.words[1], table->seed);
-    size_t slot = hash * table->slot_count >> 32;
-    while (table->slots[slot] &&
-           !is_same(key_of_end(table, table->groups[table->slots[slot] - 1].last_end - 1), key))
+    size_t slot = key->first_slot;
+    while (table->slots[slot] && !is_key_of(&table->groups[table->slots[slot] - 1], key))
         slot = slot + 1 < table->slot_count ? slot + 1 : 0;
     return &table->slots[slot];
 }
@@ -49,8 +53,8 @@ static void *with_room(void *array, size_t *room, size_t count, size_t size)
     return must(malloc(count * size));
 }
 
-void host_table_begin(struct host_table *table, const struct samples *samples,
-                      const unsigned prefixes[2], size_t ends)
+static void begin(struct host_table *table, const struct samples *samples,
+                  const unsigned prefixes[2], size_t ends)
 {
     static const uint8_t ones[16] = {255, 255, 255, 255, 255, 255, 255, 255,
                                      255, 255, 255, 255, 255, 255, 255, 255};
@@ -78,47 +82,68 @@ void host_table_release(struct host_table *table)
     free(table->earlier);
 }
 
-void host_table_add(struct host_table *table, size_t item, enum side side, double amount)
+static void add(struct host_table *table, const struct addition *addition)
 {
-    size_t end = 2 * item + side;
-    uint32_t *slot = slot_of(table, key_of_end(table, end));
+    const struct key *key = &addition->key;
+    uint32_t *slot = slot_of(table, key);
     if (!*slot) {
-        table->groups[table->group_count++] = (struct host_group){0};
+        table->groups[table->group_count++] =
+            (struct host_group){{key->address[0], key->address[1]}, key->is_ipv6};
         *slot = (uint32_t)table->group_count;
     }
+
     struct host_group *group = &table->groups[*slot - 1];
-    table->earlier[end] = group->last_end;
-    group->last_end = (uint32_t)end + 1;
-    group->items += amount > 0;
-    group->amount += amount;
+    if (group->last_end && (group->last_end - 1) / 2 == addition->end / 2)
+        return; /* both ends of the item are in it */
+    table->earlier[addition->end] = group->last_end;
+    group->last_end = (uint32_t)addition->end + 1;
+    group->items += addition->amount > 0;
+    group->amount += addition->amount;
 }
 
-void host_table_fill(struct host_table *table, const struct samples *samples,
+static void add_batch(struct host_table *table, const struct addition *batch, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t slot = table->slots[batch[i].key.first_slot];
+        __builtin_prefetch(&table->groups[slot - (slot > 0)], 1);
+    }
+    for (size_t i = 0; i < count; i++)
+        add(table, &batch[i]);
+}
+
+void host_table_fill(struct host_table *table, const struct samples *samples, size_t items,
                      const unsigned prefixes[2], enum side side, enum amount amount)
 {
-    size_t items = item_count(samples);
-    host_table_begin(table, samples, prefixes, side == SIDES ? 2 * items : items);
-    for (size_t item = 0; item < items; item++) {
-        double weight = item_weight(samples, item, amount);
-        host_table_add(table, item, side % SIDES, weight);
-        if (side == SIDES && !is_same(key_of_end(table, 2 * item), key_of_end(table, 2 * item + 1)))
-            host_table_add(table, item, AS_DESTINATION, weight);
+    const size_t sides = side == SIDES ? 2 : 1;
+    begin(table, samples, prefixes, sides * items);
+
+    for (size_t item = 0; item < items;) {
+        struct addition batch[BATCH_SIZE];
+        size_t count = 0;
+        for (; item < items && count + sides <= BATCH_SIZE; item++) {
+            const struct sample_entry *entry = item_entry(samples, item);
+            double weight = item_weight(samples, item, amount);
+            for (size_t end = side % SIDES; end < side % SIDES + sides; end++)
+                batch[count++] = (struct addition){
+                    key_of(table, entry_address(entry, end), entry_is_ipv6(entry)), 2 * item + end,
+                    weight};
+        }
+        add_batch(table, batch, count);
     }
 }
 
 const struct host_group *host_table_find(const struct host_table *table,
                                          const struct prefix *address)
 {
-    uint32_t slot = *slot_of(table, key_of(table, address->bytes, address->is_ipv6));
+    struct key key = key_of(table, address->bytes, address->is_ipv6);
+    uint32_t slot = *slot_of(table, &key);
     return slot ? &table->groups[slot - 1] : NULL;
 }
 
 struct prefix group_address(const struct host_table *table, const struct host_group *group)
 {
-    size_t end = group->last_end - 1;
-    const struct sample_entry *entry = item_entry(table->samples, end / 2);
-    return prefix_of(entry_address(entry, end % 2), entry_is_ipv6(entry),
-                     table->prefixes[entry_is_ipv6(entry)]);
+    return prefix_of((const uint8_t *)group->address, group->is_ipv6,
+                     table->prefixes[group->is_ipv6]);
 }
 
 void group_items(const struct host_table *table, const struct host_group *group,

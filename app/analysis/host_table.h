@@ -6,8 +6,10 @@
 
 /* An end is an item's number times two, plus the side. */
 struct host_group {
-    uint32_t last_end; /* 1 plus that */
-    uint32_t items;    /* that have some of the amount */
+    uint64_t address[2];
+    bool is_ipv6 : 1;
+    uint32_t items : 31; /* that have some of the amount */
+    uint32_t last_end;   /* 1 plus that */
     double amount;
 };
 
@@ -26,16 +28,13 @@ struct host_table {
     size_t group_room, slot_room, earlier_room;
 };
 
-/* Starts afresh, with room for so many ends, to group them by networks of these lengths. */
-void host_table_begin(struct host_table *table, const struct samples *samples,
-                      const unsigned prefixes[2], size_t ends);
-void host_table_release(struct host_table *table);
-
-void host_table_add(struct host_table *table, size_t item, enum side side, double amount);
-
-/* Adds every item by one of its ends or, with SIDES, once for each group that it touches. */
-void host_table_fill(struct host_table *table, const struct samples *samples,
+/*
+ * Starts afresh, and groups the first so many items by networks of these lengths. Each is added by
+ * one of its ends or, with SIDES, once for each group that it touches.
+ */
+void host_table_fill(struct host_table *table, const struct samples *samples, size_t items,
                      const unsigned prefixes[2], enum side side, enum amount amount);
+void host_table_release(struct host_table *table);
 
 /* The group of a network that is as long as the table's, or NULL. */
 const struct host_group *host_table_find(const struct host_table *table,

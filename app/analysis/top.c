@@ -266,7 +266,7 @@ struct top top_find(struct top_finder *finder, const struct interval *interval,
     double floor = 0;
     for (enum side side = 0; side < SIDES; side++) {
         if (side == AS_SOURCE || finder->kind != FLOW_CONVERSATION)
-            host_table_fill(&finder->table, samples, rules->prefixes,
+            host_table_fill(&finder->table, samples, item_count(samples), rules->prefixes,
                             finder->kind == FLOW_CONVERSATION ? SIDES : side, rules->by);
         struct ranking ranking = {finder,
                                   interval,

@@ -161,10 +161,8 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     allow_many_files();
-    /* Sketches and samples are freed for each interval, and their memory is needed again at once.
-     */
+    /* Sketches and samples are freed for each interval, and needed again at once. */
     mallopt(M_TRIM_THRESHOLD, 16 * MIB);
-    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
 
     const char *portable = getenv("HLLMON_PORTABLE");
     vector_path_choose(!portable || strcmp(portable, "1") != 0);

@@ -1,6 +1,7 @@
 #include "cli/run.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -301,6 +302,9 @@ enum status run_live(const struct settings *settings)
 
 enum status run_query(const struct settings *settings)
 {
+    /* Mapped afresh, each stored interval's samples would cost a fault for each page. */
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+
     struct query_settings asked = {
         .histories = &settings->operands,
         .sensors = &settings->sensors,

@@ -15,7 +15,8 @@ static void make_room(struct sample *sample, size_t room)
     sample->entries =
         must(reallocarray(sample->entries, sample->room + 1, sizeof *sample->entries));
     free(sample->slots);
-    sample->slots = must(malloc((SLOTS_PER_ENTRY * sample->room + 1) * sizeof *sample->slots));
+    sample->slots =
+        must(malloc((sample->slots_per_entry * sample->room + 1) * sizeof *sample->slots));
 }
 
 static void index_entries(struct sample *sample)
@@ -32,7 +33,7 @@ static void index_entries(struct sample *sample)
 
 struct sample sample_make(size_t capacity, size_t room)
 {
-    struct sample sample = {.capacity = capacity};
+    struct sample sample = {.capacity = capacity, .slots_per_entry = room < capacity ? 2 : 4};
     make_room(&sample, room);
     sample_clear(&sample);
     return sample;
@@ -49,8 +50,8 @@ void sample_clear(struct sample *sample)
     sample->count = sample->level = sample->complete_level = 0;
     if (sample->capacity == UNBOUNDED)
         make_room(sample, 0);
-    sample->slot_count =
-        SLOTS_PER_ENTRY * MIN(sample->room, 1024); /* few entries should stay in the cache */
+    /* Few entries should stay in the cache. */
+    sample->slot_count = sample->slots_per_entry * MIN(sample->room, 1024);
     index_entries(sample);
 }
 
@@ -73,14 +74,19 @@ static void raise_level(struct sample *sample, unsigned level)
     sample->complete_level = MAX(sample->complete_level, level);
 }
 
+static bool is_crowded(const struct sample *sample)
+{
+    return sample->slots_per_entry * sample->count > sample->slot_count;
+}
+
 __attribute__((noinline)) static void handle_growth(struct sample *sample)
 {
     while (sample->count > sample->capacity)
         raise_level(sample, MIN(sample->level + 1, LEVEL_MAX));
     if (sample->count > sample->room)
         make_room(sample, sample->count);
-    if (SLOTS_PER_ENTRY * sample->count > sample->slot_count)
-        sample->slot_count = MIN(4 * sample->slot_count, SLOTS_PER_ENTRY * sample->room);
+    if (is_crowded(sample))
+        sample->slot_count = MIN(4 * sample->slot_count, sample->slots_per_entry * sample->room);
     index_entries(sample);
 }
 
@@ -145,7 +151,7 @@ bool sample_add(struct sample *sample, const struct sample_entry *entry)
 
     sample->entries[sample->count++] = *entry;
     sample->slots[slot] = slot_tag(sample, entry->rank) | (uint32_t)sample->count;
-    if (UNLIKELY(sample->count > MIN(sample->capacity, sample->slot_count / SLOTS_PER_ENTRY)))
+    if (UNLIKELY(sample->count > sample->capacity || is_crowded(sample)))
         handle_growth(sample);
     return false;
 }

@@ -91,9 +91,6 @@ static inline bool entry_has_mixed_port(const struct sample_entry *entry, enum s
     return entry->marks & MARK_MIXED_PORT << side;
 }
 
-/* So that nearly every entry is in the first or second slot tried. */
-#define SLOTS_PER_ENTRY 4
-
 struct sample {
     struct sample_entry *entries; /* in no particular order */
     size_t count;
@@ -104,10 +101,11 @@ struct sample {
     /* Open addressing. A slot has 1 plus an entry's place, under some bits of its rank; or 0. */
     uint32_t *slots; /* and a 0 after the last, for sample_guess */
     size_t slot_count;
-    size_t room; /* for entries, and for their slots */
+    size_t room;            /* for entries */
+    size_t slots_per_entry; /* at least */
 };
 
-/* With as much room as capacity, it never allocates again. */
+/* With as much room as capacity, it never allocates again, and has more slots to be faster. */
 struct sample sample_make(size_t capacity, size_t room);
 void sample_release(struct sample *sample);
 void sample_clear(struct sample *sample);
@@ -122,7 +120,7 @@ bool sample_add(struct sample *sample, const struct sample_entry *entry);
 
 static inline uint32_t slot_place_bits(const struct sample *sample)
 {
-    return (uint32_t)(SLOTS_PER_ENTRY * sample->room - 1);
+    return (uint32_t)(sample->slots_per_entry * sample->room - 1);
 }
 
 /* The bits of a rank just above those that choose its slot. */

@@ -41,7 +41,7 @@ struct parts *parts_new(const struct count_config *counting, struct worker *cons
         .counting = counting,
         .workers = workers,
         .worker_count = worker_count,
-        /* A full tally takes 83 bytes a register and 270 KB: together they stay under 200 MB. */
+        /* A full tally takes 91 bytes a register and 280 KB: together they stay under 200 MB. */
         .capacity = MIN((size_t)1 << (21 - counting->precision), OPEN_MAX),
         .backlog = backlog_new(),
         .counter = counter_new(counting),
