@@ -80,6 +80,7 @@ void host_table_release(struct host_table *table)
     free(table->groups);
     free(table->slots);
     free(table->earlier);
+    *table = (struct host_table){0};
 }
 
 static void add(struct host_table *table, const struct addition *addition)

@@ -34,6 +34,8 @@ struct host_table {
  */
 void host_table_fill(struct host_table *table, const struct samples *samples, size_t items,
                      const unsigned prefixes[2], enum side side, enum amount amount);
+
+/* Frees its memory, and leaves it as it started. */
 void host_table_release(struct host_table *table);
 
 /* The group of a network that is as long as the table's, or NULL. */
