@@ -124,25 +124,25 @@ struct prefix locate_peer(struct clue_list clues, enum side side, enum amount am
     for (const struct clue *guide = clues.clues[0];;) {
         struct branch { /* the clues that have just so many bits in common with the guide */
             double amount;
-            const struct clue *member;
+            size_t member;
         } branches[129] = {0};
         double all = 0;
         for (size_t i = 0; i < clues.count; i++) {
             const struct clue *clue = clues.clues[i];
             struct branch *branch = &branches[common_length(clue->ends[side], guide->ends[side])];
-            *branch = (struct branch){branch->amount + clue->amounts[amount], clue};
+            *branch = (struct branch){branch->amount + clue->amounts[amount], i};
             all += clue->amounts[amount];
         }
         if (all == 0)
             return clue_prefix(guide, side, 0);
 
         unsigned length = 0;
-        for (double inside = all;
-             length < bits && inside - branches[length].amount >= NEARLY_ALL * all; length++)
-            inside -= branches[length].amount;
+        double outside = 0;
+        while (length < bits && all - outside - branches[length].amount >= NEARLY_ALL * all)
+            outside += branches[length++].amount;
         if (length == bits || branches[length].amount < NEARLY_ALL * all)
             return clue_prefix(guide, side, length);
-        guide = branches[length].member;
+        guide = clues.clues[branches[length].member];
     }
 }
 
