@@ -202,7 +202,10 @@ def test_a_live_incident_keeps_its_id_over_a_restart(veth, live, key, ending):
 
     first = live("tap0", "--save=h.db", *key)
     incident = attack(first)
-    wait_for(lambda: sql("h.db", "SELECT 1 FROM detectors, incidents WHERE time >= end"))
+    found = next(seconds(row["incidents"][0]["end"]) for row in first.so_far.rows
+                 if row["incidents"])
+    wait_for(lambda: sql("h.db", "SELECT 1 FROM detectors, incidents "
+                                 f"WHERE time / 1e9 > {found - 0.001}"))
     assert listed(query("h.db"), "id", "ongoing") == [(incident["id"], True)]
     first.stop(ending, 0 if ending == signal.SIGTERM else -ending)
 
