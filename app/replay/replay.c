@@ -176,6 +176,8 @@ static void take_turn(struct replay *replay, struct thread *thread)
             worker_count(thread->worker);
         report_rows_ending_by(replay, watermark_update(&replay->watermark, &slice));
     }
+    /* Its state is in this core's cache. The chunk is read into only after it has been counted. */
+    thread->checked_out = input_merge_check_out(replay->merge, &thread->chunk);
     progress_update(&replay->progress, input_merge_bytes_read(replay->merge),
                     input_merge_bytes_in_all(replay->merge));
 }
