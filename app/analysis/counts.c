@@ -6,16 +6,16 @@
 static void count_whole_sample(const struct samples *samples, struct hll_count counts[MEASURES])
 {
     struct host_table table = {0};
-    uint64_t flows = 0;
-
-    for (size_t item = 0; item < samples->flows.count; item++)
-        flows += item_weight(samples, item, AMOUNT_FLOWS) > 0;
-    counts[FLOWS] = exactly(flows);
     for (enum side side = 0; side < SIDES; side++) {
         host_table_fill(&table, samples, samples->flows.count, (unsigned[]){32, 128}, side,
                         AMOUNT_FLOWS);
         counts[SOURCES + side] = exactly(table.group_count);
     }
+
+    uint64_t flows = 0;
+    for (size_t i = 0; i < table.group_count; i++)
+        flows += table.groups[i].items;
+    counts[FLOWS] = exactly(flows);
     host_table_release(&table);
 }
 

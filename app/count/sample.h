@@ -129,7 +129,7 @@ static inline uint32_t slot_tag(const struct sample *sample, uint64_t rank)
     return (uint32_t)rank & ~slot_place_bits(sample);
 }
 
-/* Without a branch, the entry that most likely has this rank. In an empty sample it is none. */
+/* Without a branch, the entry that most likely has this rank. Do not read an empty sample's. */
 static inline struct sample_entry *sample_guess(const struct sample *sample, uint64_t rank)
 {
     const uint32_t *slot = &sample->slots[rank & (sample->slot_count - 1)];

@@ -21,7 +21,7 @@ static bool parse_secret(const char *text, size_t size, struct secret *secret)
     char digits[2 * sizeof secret->bytes + 1];
     int start = 0, end = 0;
 
-    sscanf(text, "\xef\xbb\xbf%n", &start); /* as Notepad saves it */
+    sscanf(text, BYTE_ORDER_MARK "%n", &start); /* as Notepad saves it */
     if (sscanf(text + start, " %32[0-9a-fA-F] %n", digits, &end) != 1 ||
         strlen(digits) != sizeof digits - 1 || (size_t)start + (size_t)end != size)
         return false;

@@ -18,8 +18,7 @@ struct findings {
     const struct detector *detector;
     struct incidents changed;
     nanos incidents_sent, detector_sent; /* in the traffic's time; 0 makes them due */
-    nanos
-        throttled_since; /* a replay saves the detector a second after this, by the steady clock */
+    nanos throttled_since; /* by the steady clock; a replay saves the detector a second later */
 };
 
 /* The detector lasts until findings_finish. */

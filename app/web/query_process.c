@@ -150,7 +150,7 @@ static struct strings read_messages(int file)
     struct strings messages = {0};
     if (pread(file, text, sizeof text - 1, 0) > 0)
         for (const char *line; (line = strsep(&rest, "\n"));)
-            if (strncmp(line, name, strlen(name)) == 0)
+            if (starts_with(line, name))
                 strings_add(&messages, line + strlen(name));
     return messages;
 }

@@ -143,11 +143,6 @@ def test_a_bad_parameter_gets_one_line(serve):
     assert not Path("page.html").exists()
 
 
-def test_a_parent_that_ignores_sigchld_costs_no_answer(serve):
-    server = serve(preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
-    assert server.get("/query").status == 200
-
-
 def test_without_a_history(live, veth):
     response = Server(live(veth.name, "--listen", "0")).get("/query")
     assert response.status == 404 and "--save" in response.text
@@ -234,4 +229,5 @@ def test_clients_that_never_read_keep_no_scrape_out(serve):
 
 def test_a_query_is_answered_even_if_the_parent_ignored_sigchld(serve):
     server = serve(preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert server.get("/query").status == 200
     assert json.loads(server.get("/query?sensor=earlier").text)["packets"] == 24_040

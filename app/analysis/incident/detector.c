@@ -161,7 +161,8 @@ static void learn(struct detector *detector)
     floors[AMOUNT_FLOWS] =
         fmin(floors[AMOUNT_FLOWS], detector->criteria.floors[AS_SOURCE][AMOUNT_FLOWS]);
 
-    usual_begin_block(&detector->usual, length, evidence_free_packets(&detector->evidence),
+    struct clue_list all = {detector->evidence.sorted[AS_SOURCE], detector->evidence.count};
+    usual_begin_block(&detector->usual, length, clues_total(all, ~0U, true).amounts[AMOUNT_PACKETS],
                       detector->evidence.completed_flows);
     for (const struct group *group = groups->items; group < groups->items + groups->count;
          group++) {

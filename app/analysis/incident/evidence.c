@@ -184,15 +184,6 @@ void evidence_release(struct evidence *evidence)
         free(evidence->sorted[side]);
 }
 
-double evidence_free_packets(const struct evidence *evidence)
-{
-    double packets = 0;
-    for (const struct clue *clue = evidence->clues; clue < evidence->clues + evidence->count;
-         clue++)
-        packets += clue_is_free(clue) ? clue->amounts[AMOUNT_PACKETS] : 0;
-    return packets;
-}
-
 size_t clues_count_up_to(struct clue_list list, enum side side, wide_address last)
 {
     size_t low = 0;

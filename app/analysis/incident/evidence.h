@@ -65,15 +65,11 @@ void evidence_gather(struct evidence *evidence, const struct samples *samples,
                      const struct networks *ignored);
 void evidence_release(struct evidence *evidence);
 
-/* The packets that no incident has. */
-double evidence_free_packets(const struct evidence *evidence);
-
 /* The clues whose address on this side is in the prefix. */
 struct clue_list evidence_within(const struct evidence *evidence, enum side side,
                                  const struct prefix *prefix);
 
-/* Of a list of one family in this side's order: those in the prefix, and how many are not past
- * `last`. */
+/* Both take a list of one family, in this side's order. The count includes `last` itself. */
 struct clue_list clues_within(struct clue_list list, enum side side, const struct prefix *prefix);
 size_t clues_count_up_to(struct clue_list list, enum side side, wide_address last);
 

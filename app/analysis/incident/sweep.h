@@ -7,8 +7,7 @@
 /* The classes that a sweep can have. Without a past, only those that no host sends much of. */
 unsigned sweep_classes(const struct criteria *criteria);
 
-/* For a suspect of those. Unless it is `lenient`, a sweep has only a few small packets for each
- * host. */
+/* For a suspect of those. Unless `lenient`, a sweep has only a few small packets for a host. */
 bool is_sweep(const struct criteria *criteria, const struct suspect *suspect, bool lenient);
 
 #endif

@@ -70,7 +70,7 @@ static bool search_interval(struct entry_search *search, struct redis_connection
         redis_ask_line(connection, error, "HGETALL %s", interval_key(interval, "sensors").text);
     for (size_t i = 0; fields && i < fields->elements && !search->is_over; i += 2) {
         *search->place = (struct entry_place){interval, reply_text(fields, i)};
-        if (strncmp(search->place->field, search->sensor, strlen(search->sensor)) != 0)
+        if (!starts_with(search->place->field, search->sensor))
             continue;
         struct entry entry;
         if (entry_parse(reply_text(fields, i + 1), search->seed, &entry) &&

@@ -64,7 +64,7 @@ static redisReply *receive(const struct redis_connection *connection, redisReply
 
 static bool is_error(const redisReply *reply, const char *code)
 {
-    return reply->type == REDIS_REPLY_ERROR && strncmp(reply->str, code, strlen(code)) == 0;
+    return reply->type == REDIS_REPLY_ERROR && starts_with(reply->str, code);
 }
 
 /* `refusal` stands for the server's reason, or is NULL. */
